@@ -17,16 +17,15 @@ export type TeacherKind = (typeof TEACHERS)[number];
 /** A few long books, which take 16 MB and some seconds. More is read only if the steps need it. */
 export const MAX_TOKENS_READ = 4_000_000;
 
-export const LADDER_DEFAULTS = {
-  bits: 3.5,
-  teacher: 'sparse',
-  steps: 192,
+/** A text beside the teacher's own: its share of training, and how far it is stretched to fill that share. */
+export const TEXT_SHARE = { usual: 0.25, maxPasses: 4, maxTokens: 8 * MAX_TOKENS_READ } as const;
+
+export const DEFAULT_LADDER_BITS = 3.5;
+
+/** What the ladder and the block types have in common. */
+export const CALIBRATED_DEFAULTS = {
   /** Reduced if the model's context or the text is too short. */
   seqLen: 512,
-  calibrationWindows: 64,
-  /** Calibration chose each level to suit its neighbours, so a high rate undoes more than it teaches. */
-  lr: 0.0001,
-  gainRate: 10,
   beta2: 0.95,
   weightDecay: 0,
   warmupFraction: 0.1,
@@ -35,14 +34,63 @@ export const LADDER_DEFAULTS = {
   seed: '0',
   heldOutTokens: 8192,
   validationTokens: 2048,
-  /** How many times training pauses to validate, not counting step 0. */
-  validations: 4,
+  /** How many times training pauses to validate, not counting step 0, and to save a checkpoint. */
+  pauses: 4,
 } as const;
 
-/** Changing these would make `distill` refuse the folders that it set up with them. */
+export type Device = 'cpu' | 'gpu';
+
+export interface Schedule {
+  readonly steps: number;
+  readonly windowsPerStep: number;
+  readonly compute: 'exact' | 'fast';
+  readonly calibrationWindows: number;
+  /** How often training reads each window that the teacher wrote. */
+  readonly passes: number;
+  readonly maxCheckpointInterval: number;
+}
+
+/** The first row for the device whose `maxParameters` the model does not exceed applies. */
+// prettier-ignore
+export const SCHEDULES: readonly (Schedule & { device: Device; maxParameters: number })[] = [
+  { device: 'cpu', maxParameters: 6e8,      steps: 300,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 64,  passes: 1, maxCheckpointInterval: 100 },
+  { device: 'cpu', maxParameters: Infinity, steps: 200,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 32,  passes: 1, maxCheckpointInterval: 50 },
+  { device: 'gpu', maxParameters: 2e7,      steps: 500,  windowsPerStep: 16, compute: 'fast',  calibrationWindows: 64,  passes: 1, maxCheckpointInterval: 10_000 },
+  { device: 'gpu', maxParameters: 6e8,      steps: 6000, windowsPerStep: 16, compute: 'fast',  calibrationWindows: 256, passes: 2, maxCheckpointInterval: 10_000 },
+  { device: 'gpu', maxParameters: 4e9,      steps: 3000, windowsPerStep: 16, compute: 'fast',  calibrationWindows: 256, passes: 2, maxCheckpointInterval: 1500 },
+  { device: 'gpu', maxParameters: Infinity, steps: 1000, windowsPerStep: 16, compute: 'fast',  calibrationWindows: 128, passes: 1, maxCheckpointInterval: 500 },
+];
+
+/** Without the teacher's own text, on any device. A cache of the teacher grows with the steps. */
+// prettier-ignore
+export const TEXT_ONLY_SCHEDULE: Schedule =
+  { steps: 192, windowsPerStep: 1, compute: 'exact', calibrationWindows: 64, passes: 1, maxCheckpointInterval: 100 };
+
+export interface Rates {
+  /** In levels or codes. Calibration chose each to suit its neighbours, so a high rate undoes more than it teaches. */
+  readonly lr: number;
+  /** The gains train at this multiple of `lr`. */
+  readonly gainRate: number;
+  /** Only for blocks, whose codes stay frozen anyway if training them would not fit in memory. */
+  readonly trainsCodes?: boolean;
+}
+
+/** The first row for the quantiser and device whose `maxBits` are not exceeded applies. */
+// prettier-ignore
+export const RATES: readonly (Rates & { kind: 'ladder' | 'blocks'; device: Device; maxBits: number })[] = [
+  { kind: 'ladder', device: 'cpu', maxBits: Infinity, lr: 0.0001, gainRate: 10 },
+  { kind: 'ladder', device: 'gpu', maxBits: 2.6,      lr: 0.005,  gainRate: 0.2 },
+  { kind: 'ladder', device: 'gpu', maxBits: Infinity, lr: 0.001,  gainRate: 1 },
+  { kind: 'blocks', device: 'cpu', maxBits: Infinity, lr: 0.001,  gainRate: 1,    trainsCodes: false },
+  { kind: 'blocks', device: 'gpu', maxBits: 4,        lr: 0.004,  gainRate: 0.25, trainsCodes: true },
+  { kind: 'blocks', device: 'gpu', maxBits: Infinity, lr: 0.002,  gainRate: 0.5,  trainsCodes: true },
+];
+
+/** However long the schedule, the teacher writes no more than this. */
+export const MAX_GENERATED_TOKENS = 2e9;
+
 export const ABSMEAN_DEFAULTS = {
   planes: 2,
-  teacher: 'dense',
   steps: 256,
   seqLen: 32,
   heldOutTokens: 2048,

@@ -1,195 +1,164 @@
-/** The two methods of `distill`, ladder and absmean: which windows each trains on, and with which settings. */
-import { join } from 'node:path';
-import { TritiumError } from '../../../errors.js';
-import { entryExists } from '../../../platform/files/paths.js';
-import { isFolder } from '../../../platform/run-folder.js';
-import type { EngineRequest } from '../config/engine-keys.js';
-import { readCampaign } from '../config/paths.js';
-import { layOutText } from '../data/corpus.js';
-import { requireRecords, type TextOptions } from '../data/documents.js';
-import { readTextTokens } from '../data/tokenize.js';
-import { toWindows, type Windows } from '../data/windows.js';
+/** The texts and settings of a new campaign: what the command names, and the defaults for the rest. */
 import type { Model } from '../model/model.js';
-import type { TokenizerVersion } from '../model/tokenizer-files.js';
-import { readTokenizer } from '../model/tokenizer.js';
-import { bitsForPlanes } from '../rules/ladder.js';
+import { defaultBlockBits } from '../rules/blocks/sizes.js';
+import { bitsForPlanes, bitsPerWeight } from '../rules/ladder.js';
+import { generatedTurns } from '../rules/schedule.js';
+import { parameterCount } from '../rules/tensors.js';
 import {
   ABSMEAN_DEFAULTS,
-  CONFIG_FILE,
-  LADDER_DEFAULTS,
-  MAX_TOKENS_READ,
+  CALIBRATED_DEFAULTS as DEFAULTS,
+  DEFAULT_LADDER_BITS,
+  MAX_GENERATED_TOKENS,
+  RATES,
+  SCHEDULES,
+  TEXT_ONLY_SCHEDULE,
+  TEXT_SHARE,
+  type Device,
+  type Schedule,
   type TeacherKind,
 } from './defaults.js';
-import { MAX_HELD_OUT_SHARE, sampleText, splitText, type Split } from './split.js';
+import { impliedShare, namedQuantiser, type DistillRequest } from './request.js';
+import { absmeanTexts, sampledTexts, type Texts } from './texts.js';
 
-export interface DistillRequest extends Pick<TextOptions, 'onSkipped'> {
-  readonly modelFolder: string;
-  readonly output: string;
-  readonly text: string;
-  readonly textField?: string;
-  readonly heldOut?: string;
-  readonly heldOutTokens?: number;
-  readonly steps?: number;
-  readonly seqLen?: number;
-  readonly windowsPerStep?: number;
-  readonly quantiser?: 'ladder' | 'absmean';
-  readonly planes?: number;
-  readonly bits?: number;
-  readonly teacher?: TeacherKind;
-  /** A u64 in decimal. */
-  readonly seed?: string;
-  readonly lr?: number;
-  readonly checkpointEvery?: number;
-  readonly budget?: string;
-  readonly engine?: EngineRequest['engine'];
-  readonly cudaDevice?: number;
-  readonly fresh?: boolean;
-  readonly tokenizerVersion?: TokenizerVersion;
-}
-
-/** What a method derives from a request. */
-export interface DistillSetup {
-  readonly split: Split;
+export interface Method {
+  readonly texts: Texts;
   readonly teacher: TeacherKind;
-  readonly steps: number;
-  /** The config keys that are specific to the method. */
+  /** The config's keys, but for the paths, the teacher and the engine. */
   readonly settings: Readonly<Record<string, unknown>>;
-  /** How many tokens were read, if the text has more. */
-  readonly truncatedAt?: number;
 }
 
-interface TextReader {
-  readonly read: (path: string, limit: number) => Promise<Uint32Array>;
-  readonly cut: (tokens: Uint32Array, seqLen: number, label: string) => Promise<Windows>;
+/** What the defaults depend on, besides the command and the model. */
+export interface Circumstances {
+  readonly device: Device;
+  /** Set if training the codes does not fit in memory. */
+  readonly freezesCodes?: boolean;
 }
 
-function textReader(request: DistillRequest, model: Model): TextReader {
-  const tokenizer = readTokenizer(request.modelFolder, { version: request.tokenizerVersion });
-  const { text, heldOut, textField: field } = request;
-  const isLegacy = tokenizer.version === 1;
-  if (field !== undefined && !isLegacy)
-    requireRecords('--text-field', field, heldOut === undefined ? [text] : [text, heldOut]);
+function firstRow<Row>(table: readonly Row[], applies: (row: Row) => boolean): Row {
+  const row = table.find(applies);
+  if (row === undefined) throw new RangeError('the table of defaults has no row for this campaign');
+  return row;
+}
+
+export function defaultSchedule({ dimensions }: Model, device: Device): Schedule {
+  return firstRow(
+    SCHEDULES,
+    (row) => row.device === device && parameterCount(dimensions) <= row.maxParameters,
+  );
+}
+
+/** Returns how many windows the teacher writes for its `share` of the `turns` that training takes. */
+export function windowsToWrite(turns: number, share: number, schedule: Schedule, seqLen: number): number {
+  const wanted = Math.ceil(generatedTurns(turns, share) / schedule.passes);
+  const most = Math.floor(MAX_GENERATED_TOKENS / Math.max(seqLen, DEFAULTS.seqLen));
+  return Math.max(1, Math.min(wanted, most));
+}
+
+function stepSettings(request: DistillRequest, steps: number, windowsPerStep: number, maxInterval: number) {
   return {
-    read: (path, limit) => readTextTokens(path, tokenizer, { ...request, field, isLegacy, limit }),
-    cut: async (tokens, seqLen, label) =>
-      toWindows(model, await layOutText(tokens, { model, tokenizer }, seqLen, label), seqLen, label),
+    steps,
+    windows_per_step: windowsPerStep === 1 ? undefined : windowsPerStep,
+    checkpoint_every: request.checkpointEvery ?? Math.min(maxInterval, Math.ceil(steps / DEFAULTS.pauses)),
   };
 }
 
-/** A command that names no method continues with the one in its output folder. */
-export function chooseQuantiser({ quantiser, planes, bits, output }: DistillRequest): 'ladder' | 'absmean' {
-  const asksForLadder = quantiser === 'ladder' || bits !== undefined;
-  const asksForAbsmean = quantiser === 'absmean' || planes !== undefined;
-  if (asksForLadder && asksForAbsmean) {
-    throw new TritiumError(
-      'input',
-      '--bits belongs to --quantiser ladder, and --planes to --quantiser absmean; choose one of the two',
-    );
-  }
-  if (asksForLadder || asksForAbsmean) return asksForLadder ? 'ladder' : 'absmean';
-  const config = join(output, CONFIG_FILE);
-  return entryExists(config) && !readCampaign(config).config.quantiser ? 'absmean' : 'ladder';
-}
-
-/** The ladder reads at least this many times the tokens that it will use, to have windows to choose from. */
-const OVERSAMPLING = 2;
-const MIN_WINDOWS = 8;
-const MIN_SEQ_LEN = 16;
-
-/** Shortens the windows for a short text, rather than refusing it. */
-function defaultSeqLen(model: Model, text: Uint32Array, heldOut: Uint32Array | undefined): number {
-  const fitting = Math.min(Math.floor(text.length / MIN_WINDOWS), heldOut?.length ?? Infinity);
-  return Math.min(LADDER_DEFAULTS.seqLen, model.config.context, Math.max(MIN_SEQ_LEN, fitting));
-}
-
-/** In a tiny model, the scales and norms alone can exceed the default bits. */
-function defaultBits({ dimensions }: Model): number {
-  return bitsForPlanes(dimensions, 1) > LADDER_DEFAULTS.bits
+function defaultBits({ dimensions }: Model, kind: 'ladder' | 'blocks'): number {
+  if (kind === 'blocks') return defaultBlockBits(dimensions);
+  // In a tiny model, the scales and norms alone can exceed the default bits.
+  return bitsForPlanes(dimensions, 1) > DEFAULT_LADDER_BITS
     ? bitsForPlanes(dimensions, 2)
-    : LADDER_DEFAULTS.bits;
+    : DEFAULT_LADDER_BITS;
 }
 
-/** The default method: windows from all over the text, a calibrated quantiser, and a learning-rate schedule. */
-export async function setUpLadder(request: DistillRequest, model: Model): Promise<DistillSetup> {
-  const {
-    steps = LADDER_DEFAULTS.steps,
-    heldOutTokens = LADDER_DEFAULTS.heldOutTokens,
-    seed = LADDER_DEFAULTS.seed,
-  } = request;
-  const { read, cut } = textReader(request, model);
+/** Returns the teacher's usual share of `turns` windows, or more if the text may fill only `most` of them. */
+function shareBeside(turns: number, most: number): number {
+  const millionths = Math.floor(1e6 * Math.min(TEXT_SHARE.usual, most / turns));
+  return (1e6 - Math.max(1, millionths)) / 1e6;
+}
 
-  const windows = steps * (request.windowsPerStep ?? 1);
-  const longest = request.seqLen ?? LADDER_DEFAULTS.seqLen;
-  const limit = Math.max(MAX_TOKENS_READ, OVERSAMPLING * (windows * longest + heldOutTokens));
-  const text = await read(request.text, limit);
-  const heldOut =
-    request.heldOut === undefined ? undefined : await read(request.heldOut, heldOutTokens + longest);
-  const seqLen = request.seqLen ?? defaultSeqLen(model, text, heldOut);
-  const split = sampleText(await cut(text, seqLen, request.text), {
-    windows,
-    heldOutTokens,
-    validationTokens: LADDER_DEFAULTS.validationTokens,
-    separate: heldOut && (await cut(heldOut, seqLen, request.heldOut ?? '')),
-    seed: BigInt(seed),
-    file: request.text,
-  });
+async function chooseMixture(
+  request: DistillRequest,
+  model: Model,
+  turns: number,
+  named: number | undefined,
+) {
+  const { maxTokens, maxPasses } = TEXT_SHARE;
+  const first = named ?? shareBeside(turns, maxTokens / (request.seqLen ?? DEFAULTS.seqLen));
+  const texts = await sampledTexts(request, model, { turns, share: first });
+  const { training } = texts.split;
+  if (!training) return { texts, share: 1 };
+  return { texts, share: named ?? Math.max(first, shareBeside(turns, maxPasses * training.count)) };
+}
+
+/** The ladder and the block types: a calibrated start, the teacher's own text, and a learning-rate schedule. */
+async function calibratedMethod(
+  request: DistillRequest,
+  model: Model,
+  { kind, freezesCodes, ...circumstances }: Circumstances & { readonly kind: 'ladder' | 'blocks' },
+): Promise<Method> {
+  const { size, seed = DEFAULTS.seed } = request;
+  const named = impliedShare(request, kind);
+  // The GPU's rates are for its batches, which the schedule of a text alone does not have.
+  const device = named === 0 ? 'cpu' : circumstances.device;
+  const bits =
+    size === undefined ? (request.bits ?? defaultBits(model, kind)) : bitsPerWeight(size, model.dimensions);
+  const rates = firstRow(RATES, (row) => row.kind === kind && row.device === device && bits <= row.maxBits);
+  const schedule = named === 0 ? TEXT_ONLY_SCHEDULE : defaultSchedule(model, device);
+  const { steps = schedule.steps, windowsPerStep = schedule.windowsPerStep } = request;
+
+  const turns = steps * windowsPerStep;
+  const { texts, share } = await chooseMixture(request, model, turns, named);
+  const windows = windowsToWrite(turns, share, schedule, texts.seqLen);
   return {
-    split,
-    teacher: request.teacher ?? LADDER_DEFAULTS.teacher,
-    steps,
-    truncatedAt: text.length === limit ? limit : undefined,
+    texts,
+    teacher: request.teacher ?? (share === 0 ? 'sparse' : 'live'),
     settings: {
+      ...stepSettings(request, steps, windowsPerStep, schedule.maxCheckpointInterval),
+      generated: share === 0 ? undefined : { windows, share, seed: BigInt(seed) },
       quantiser: {
-        kind: 'ladder',
-        bits: request.bits ?? defaultBits(model),
-        calibration_windows: LADDER_DEFAULTS.calibrationWindows,
-        gain_rate: LADDER_DEFAULTS.gainRate,
+        kind,
+        ...(size === undefined ? { bits } : { size }),
+        calibration_windows: schedule.calibrationWindows,
+        gain_rate: rates.gainRate,
+        train_codes: rates.trainsCodes && !freezesCodes,
       },
-      adam: {
-        lr: request.lr ?? LADDER_DEFAULTS.lr,
-        beta2: LADDER_DEFAULTS.beta2,
-        weight_decay: LADDER_DEFAULTS.weightDecay,
-      },
+      packed_compute: schedule.compute === 'exact' ? undefined : schedule.compute,
+      adam: { lr: request.lr ?? rates.lr, beta2: DEFAULTS.beta2, weight_decay: DEFAULTS.weightDecay },
       schedule: {
-        warmup_steps: Math.round(steps * LADDER_DEFAULTS.warmupFraction),
+        warmup_steps: Math.round(steps * DEFAULTS.warmupFraction),
         decay: 'cosine',
-        final_lr_fraction: LADDER_DEFAULTS.finalLrFraction,
+        final_lr_fraction: DEFAULTS.finalLrFraction,
       },
-      clip_norm: LADDER_DEFAULTS.clipNorm,
+      clip_norm: DEFAULTS.clipNorm,
       shuffle_seed: BigInt(seed),
-      validate_every: split.validation && Math.ceil(steps / LADDER_DEFAULTS.validations),
+      validate_every: texts.split.validation && Math.ceil(steps / DEFAULTS.pauses),
     },
   };
 }
 
 /** Absmean trains on the start of the text, in order, at a constant rate. */
-export async function setUpAbsmean(request: DistillRequest, model: Model): Promise<DistillSetup> {
-  const {
-    steps = ABSMEAN_DEFAULTS.steps,
-    seqLen = ABSMEAN_DEFAULTS.seqLen,
-    heldOutTokens = ABSMEAN_DEFAULTS.heldOutTokens,
-  } = request;
-  const { text: file, textField, heldOut, lr } = request;
-  const windows = steps * (request.windowsPerStep ?? 1);
-  // The text must fill both the steps and the held-out set.
-  const wanted = Math.max(windows * seqLen, (heldOutTokens + seqLen) / MAX_HELD_OUT_SHARE);
-  const needed = Math.ceil(wanted) + heldOutTokens + seqLen;
-  // A data set is read only as far as needed. A single text is read further, so that its end can be held out.
-  const isDataSet = isFolder(file) || textField !== undefined;
-  const limit = isDataSet ? needed : Math.max(needed, MAX_TOKENS_READ);
-  const { read, cut } = textReader(request, model);
-  const text = await read(file, limit);
-  const separate =
-    heldOut === undefined ? undefined : await cut(await read(heldOut, needed), seqLen, heldOut);
+async function absmeanMethod(request: DistillRequest, model: Model): Promise<Method> {
+  const { steps = ABSMEAN_DEFAULTS.steps, windowsPerStep = 1, lr, seed } = request;
+  impliedShare(request, 'absmean');
   return {
-    split: splitText(await cut(text, seqLen, file), { steps: windows, heldOutTokens, separate, file }),
-    truncatedAt: text.length === limit ? limit : undefined,
-    teacher: request.teacher ?? ABSMEAN_DEFAULTS.teacher,
-    steps,
+    texts: await absmeanTexts(request, model, steps * windowsPerStep),
+    teacher: request.teacher ?? 'dense',
     settings: {
+      ...stepSettings(request, steps, windowsPerStep, TEXT_ONLY_SCHEDULE.maxCheckpointInterval),
       salt_planes: request.planes ?? ABSMEAN_DEFAULTS.planes,
       adam: lr === undefined ? undefined : { lr },
-      shuffle_seed: request.seed === undefined ? undefined : BigInt(request.seed),
+      shuffle_seed: seed === undefined ? undefined : BigInt(seed),
     },
   };
+}
+
+export function chooseMethod(
+  request: DistillRequest,
+  model: Model,
+  circumstances: Circumstances,
+): Promise<Method> {
+  const kind = namedQuantiser(request) ?? 'ladder';
+  return kind === 'absmean'
+    ? absmeanMethod(request, model)
+    : calibratedMethod(request, model, { ...circumstances, kind });
 }

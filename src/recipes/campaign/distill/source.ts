@@ -7,8 +7,8 @@ import { hubNameOf, locateModel, type OnDownload } from '../model/hub.js';
 import { hubModelAt } from '../model/hub/names.js';
 import { CONFIG_FILE } from './defaults.js';
 
-export function defaultOutput(model: string): string {
-  return `${basename(hubNameOf(model)?.name ?? resolve(model))}-ternary`;
+export function defaultOutput(model: string, isForLlamaCpp: boolean): string {
+  return `${basename(hubNameOf(model)?.name ?? resolve(model))}-${isForLlamaCpp ? 'gguf' : 'ternary'}`;
 }
 
 /** Returns the model's folder, for the campaign in `output`, which may not exist yet. */

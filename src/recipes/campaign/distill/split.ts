@@ -18,6 +18,11 @@ function slice(windows: Windows, first: number, count: number): Windows {
   return new Windows(tokens.subarray(first * seqLen, (first + count) * seqLen), seqLen);
 }
 
+/** Returns the windows that hold a text's first `tokens`. */
+export function firstWindows(text: Windows, tokens: number): Windows {
+  return slice(text, 0, Math.ceil(tokens / text.seqLen));
+}
+
 interface HoldOutOptions {
   readonly heldOutTokens: number;
   readonly separate?: Windows;
@@ -31,8 +36,7 @@ function share(text: Windows, tokens: number): number {
 
 /** Picks the held-out candidates: the start of `separate`, or else the text's end. `rest` windows remain. */
 function holdOut(text: Windows, { heldOutTokens, separate, file }: HoldOutOptions) {
-  if (separate)
-    return { candidates: slice(separate, 0, Math.ceil(heldOutTokens / text.seqLen)), rest: text.count };
+  if (separate) return { candidates: firstWindows(separate, heldOutTokens), rest: text.count };
   const tail = share(text, heldOutTokens);
   if (tail < text.count) return { candidates: slice(text, text.count - tail, tail), rest: text.count - tail };
   throw new TritiumError(

@@ -6,7 +6,7 @@ import { formatBytes } from '../../../views/format.js';
 import { StageWorker, type StageLink } from '../../stage-worker.js';
 import { inputPath, withPathsResolved, type CorpusKey } from '../config/paths.js';
 import { campaignCorpus } from '../data/corpus.js';
-import { generalWindows } from '../data/general-text.js';
+import { wholeGeneralWindows } from '../data/general-text.js';
 import { Windows } from '../data/windows.js';
 import type { Engine, EngineIdentity } from '../engine/engine.js';
 import { readSource, type SourceModel } from '../model/folder.js';
@@ -55,12 +55,7 @@ export async function corpusOrDefault(
 ): Promise<Windows> {
   if (params[key] !== undefined) return campaignCorpus(model, params, key, tokenizer);
   if (key !== 'evaluation_corpus') return new Windows(new Uint32Array(), params.seq_len);
-  const general = await generalWindows(model, readTokenizer(params.model_dir, tokenizer), params.seq_len);
-  if (general.seqLen === params.seq_len) return general;
-  throw new TritiumError(
-    'input',
-    `the general text has only ${general.seqLen} tokens to score on; lower seq_len, or give an evaluation_corpus (--held-out)`,
-  );
+  return wholeGeneralWindows(model, readTokenizer(params.model_dir, tokenizer), params.seq_len);
 }
 
 /** Reads a corpus. Each stage tokenises a text again, so the tokens are checked against `prepare`'s digest. */

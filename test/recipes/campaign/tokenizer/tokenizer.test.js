@@ -2,7 +2,7 @@
 import { rmSync } from 'node:fs';
 import test from 'ava';
 import { readCorpus } from '../../../../dist/recipes/campaign/data/corpus.js';
-import { setUpAbsmean, setUpLadder } from '../../../../dist/recipes/campaign/distill/methods.js';
+import { absmeanTexts, sampledTexts } from '../../../../dist/recipes/campaign/distill/texts.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
 import { ggufTokenizer } from '../../../../dist/recipes/campaign/export/gguf-tokenizer.js';
 import { hfDifferences, hfTokenizerTexts } from '../../../../dist/recipes/campaign/export/hf-tokenizer.js';
@@ -61,11 +61,11 @@ test("so do distill's training, validation and held-out windows", async (t) => {
       .map((token) => 'abcde'[token % 5])
       .join(''),
   );
-  const request = { modelFolder: folder, text, steps: 8, seqLen: 8 };
+  const request = { modelFolder: folder, text, seqLen: 8 };
 
   const [{ split: ladder }, { split: absmean }] = [
-    await setUpLadder(request, model),
-    await setUpAbsmean({ ...request, heldOut: box.write('other.txt', 'e'.repeat(20)) }, model),
+    await sampledTexts(request, model, { turns: 8, share: 0 }),
+    await absmeanTexts({ ...request, heldOut: box.write('other.txt', 'e'.repeat(20)) }, model, 8),
   ];
 
   for (const windows of [
