@@ -28,6 +28,7 @@ Napi::Value closeModel(const Call& call) {
     model.fixed.reset();
     model.training.reset();
     model.calibrating.reset();
+    model.calibratingBlocks.reset();
     return Job::Reply();
   });
 }
@@ -63,6 +64,10 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   add("assessNext", assessNext);
   add("allocate", allocate);
   add("writeStart", writeStart);
+  add("loadBlockCalibrator", loadBlockCalibrator);
+  add("blockCalibratorBytes", blockCalibratorBytes);
+  add("estimateDamage", estimateDamage);
+  add("writeBlocks", writeBlocks);
   add("close", closeModel);
   add("adamw", adamw);
   add("power", power);

@@ -1,4 +1,5 @@
-// The addon's calibration functions, in the order in which they must be called.
+// The addon's calibration functions: the ladder's, in the order in which they must be called, and then those
+// for block grids.
 #pragma once
 
 #include "addon/handles.h"
@@ -29,7 +30,10 @@ Napi::Value observe(const Call& call) {
   const Argument window(call[1], "window");
   const auto tokens = parseTokens(window["tokens"]);
   const auto draws = parseDraws(window["draws"]);
-  return startOnCalibrator(call, [=](Calibrator& calibrator) { calibrator.observe(tokens, draws); });
+  return startOnModel(call, [=](Processor&, Model& model) {
+    model.observer().observe(tokens, draws);
+    return Job::Reply();
+  });
 }
 
 Napi::Value assessNext(const Call& call) {
@@ -45,6 +49,56 @@ Napi::Value writeStart(const Call& call) {
   const size_t matrix = Argument(call[1], "matrix").integer();
   const FilePosition target = parsePosition({call[2], "target"});
   return startOnCalibrator(call, [=](Calibrator& calibrator) { calibrator.write(matrix, target); });
+}
+
+struct CalibratorOptions {
+  explicit CalibratorOptions(const Argument& options)
+      : length(options["seqLen"].integer(1, kMaxCalibrationTokens)),
+        compute(static_cast<Compute>(options["compute"].choice({"exact", "fast"}))) {}
+
+  size_t length;
+  Compute compute;
+};
+
+Napi::Value loadBlockCalibrator(const Call& call) {
+  const ModelSource source = parseModel({call[1], "model"});
+  const CalibratorOptions options({call[2], "options"});
+  return startLoad(call, [=](Processor& processor, Model& model) {
+    model.calibratingBlocks =
+        std::make_unique<BlockCalibrator>(processor, source, options.length, options.compute);
+  });
+}
+
+Napi::Value blockCalibratorBytes(const Call& call) {
+  const auto engine = Argument(call[0], "engine").handle<Engine>(kEngineTag);
+  const CalibratorOptions options({call[2], "options"});
+  const size_t bytes = BlockCalibrator::peakBytes(engine->processor, parseModel({call[1], "model"}),
+                                                  options.length, options.compute);
+  return Napi::Number::New(call.Env(), static_cast<double>(bytes));
+}
+
+Napi::Value estimateDamage(const Call& call) {
+  const size_t matrix = Argument(call[1], "matrix").integer();
+  const auto grids = Argument(call[2], "grids").list(parseGrid);
+  return startOnModel(call, [=](Processor&, Model& model) {
+    return Job::Reply([damages = model.blockCalibrator().estimateDamage(matrix, grids)](Napi::Env env) {
+      Napi::Array reply = Napi::Array::New(env);
+      for (const double damage : damages) reply[reply.Length()] = damage;
+      return reply;
+    });
+  });
+}
+
+Napi::Value writeBlocks(const Call& call) {
+  const size_t matrix = Argument(call[1], "matrix").integer();
+  const Argument encoding(call[2], "encoding");
+  const BlockGrid grid = parseGrid(encoding["grid"]);
+  const bool hasRemainders = encoding["hasRemainders"].boolean();
+  const FilePosition target = parsePosition({call[3], "target"});
+  return startOnModel(call, [=](Processor&, Model& model) {
+    model.blockCalibrator().quantise(matrix, grid, target, hasRemainders);
+    return Job::Reply();
+  });
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "addon/argument.h"
 #include "addon/job.h"
+#include "calibration/block_calibrator.h"
 #include "calibration/calibrator.h"
 #include "model/batch_sampler.h"
 #include "model/fixed_model.h"
@@ -26,7 +27,7 @@ struct Engine {
   std::mutex mutex;
 };
 
-// A loaded model. Exactly one of `fixed`, `training` and `calibrating` is set until it is closed.
+// A loaded model. Exactly one of the unique pointers is set until it is closed.
 struct Model {
   std::shared_ptr<Engine> engine;
   std::unique_ptr<FixedModel> fixed;
@@ -34,6 +35,7 @@ struct Model {
   std::unique_ptr<BatchSampler> batch;
   std::unique_ptr<Student> training;
   std::unique_ptr<Calibrator> calibrating;
+  std::unique_ptr<BlockCalibrator> calibratingBlocks;
 
   Student& student() const {
     if (!training) throw std::logic_error("this model is closed, or is not a student");
@@ -42,6 +44,13 @@ struct Model {
   Calibrator& calibrator() const {
     if (!calibrating) throw std::logic_error("this model is closed, or is not a calibrator");
     return *calibrating;
+  }
+  BlockCalibrator& blockCalibrator() const {
+    if (!calibratingBlocks) throw std::logic_error("this model is closed, or is not a block calibrator");
+    return *calibratingBlocks;
+  }
+  Observer& observer() const {
+    return calibratingBlocks ? calibratingBlocks->observer() : calibrator().observer();
   }
   const Decoder& decoder() const { return fixed ? fixed->decoder() : student().decoder(); }
 };

@@ -7,6 +7,14 @@
 
 namespace tritium {
 
+BlockRows::BlockRows(const BlockGrid& grid, size_t rows, size_t cols, bool hasRemainders)
+    : scales(rows * grid.blocks(cols)),
+      offsets(grid.hasOffsets() ? scales.size() : 0),
+      multipliers(rows * grid.groups(cols)),
+      offsetMultipliers(grid.hasOffsets() ? multipliers.size() : 0),
+      codes(rows * cols),
+      remainders(hasRemainders ? codes.size() : 0) {}
+
 void requireWholeGroups(const BlockGrid& grid, const MatrixShape& shape) {
   if (shape.cols % grid.groupSize == 0) return;
   throw Failure::input("tensor " + shape.name + " has " + std::to_string(shape.cols) +
@@ -24,12 +32,12 @@ BlockFile::BlockFile(const FilePosition& position, File::Access access, const Ma
   requireWholeGroups(grid_, shape);
 }
 
-// Calls `body(array, its elements per row, the file offset of row `first`)` for each array in the file.
+// Calls `body(array, the file offset of row `first`)` for each array in the file.
 template <typename Rows, typename Body>
 void BlockFile::forEachArray(Rows& rows, size_t first, Body body) const {
   size_t start = 0;
   const auto visit = [&](auto& array, size_t width) {
-    body(array, width, start + first * width * sizeof array[0]);
+    body(array, start + first * width * sizeof array[0]);
     start += rows_ * width * sizeof array[0];
   };
   visit(rows.scales, grid_.blocks(cols_));
@@ -40,15 +48,9 @@ void BlockFile::forEachArray(Rows& rows, size_t first, Body body) const {
   if (hasRemainders_) visit(rows.remainders, cols_);
 }
 
-BlockRows BlockFile::emptyRows(size_t count) const {
-  BlockRows rows;
-  forEachArray(rows, 0, [&](auto& array, size_t width, size_t) { array.resize(count * width); });
-  return rows;
-}
-
 BlockRows BlockFile::read(size_t first, size_t count) const {
-  BlockRows rows = emptyRows(count);
-  forEachArray(rows, first, [&](auto& array, size_t, size_t offset) {
+  BlockRows rows(grid_, count, cols_, hasRemainders_);
+  forEachArray(rows, first, [&](auto& array, size_t offset) {
     file_.read(offset, array.data(), array.size() * sizeof array[0]);
   });
 
@@ -88,7 +90,7 @@ void BlockFile::readWeights(float* weights, size_t first, size_t count) const {
 }
 
 void BlockFile::write(size_t first, const BlockRows& rows) const {
-  forEachArray(rows, first, [&](const auto& array, size_t, size_t offset) {
+  forEachArray(rows, first, [&](const auto& array, size_t offset) {
     file_.write(offset, array.data(), array.size() * sizeof array[0]);
   });
 }

@@ -11,6 +11,9 @@ namespace tritium {
 
 // Consecutive rows of a matrix. The arrays that its encoding lacks are empty.
 struct BlockRows {
+  // All values start at zero.
+  BlockRows(const BlockGrid& grid, size_t rows, size_t cols, bool hasRemainders);
+
   std::vector<uint16_t> scales;            // [rows x blocks], f16
   std::vector<uint16_t> offsets;           // [rows x blocks], f16
   std::vector<int8_t> multipliers;         // [rows x groups]
@@ -28,12 +31,11 @@ class BlockFile {
   BlockFile(const FilePosition& position, File::Access access, const MatrixShape& shape, BlockGrid grid,
             bool hasRemainders);
 
-  // Returns `count` rows of zeros, with this file's arrays.
-  BlockRows emptyRows(size_t count) const;
   // Throws if a value lies outside the grid.
   BlockRows read(size_t first, size_t count) const;
   // Reads weights[count x cols].
   void readWeights(float* weights, size_t first, size_t count) const;
+  // Leaves out the remainders if the file has none.
   void write(size_t first, const BlockRows& rows) const;
 
  private:

@@ -1,7 +1,6 @@
 #include "blocks/block_weights.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <utility>
 
@@ -51,13 +50,10 @@ void BlockWeights::load(Processor& processor, const ModelSource& source, size_t 
 }
 
 void BlockWeights::write(ThreadPool& pool, const FilePosition& target, const MatrixShape& shape) const {
-  std::array<uint8_t, 256> codeOfLevel{};
-  for (size_t code = 0; code < grid.levels.size(); ++code) {
-    codeOfLevel[static_cast<uint8_t>(grid.levels[code])] = static_cast<uint8_t>(code);
-  }
+  const auto codeOfLevel = grid.codeOfLevel();
   const BlockFile file(target, File::Access::kWrite, shape, grid, false);
   pool.runRanges(rows, kPanel, [&](size_t first, size_t count, size_t) {
-    BlockRows stored = file.emptyRows(count);
+    BlockRows stored(grid, count, cols, false);
     const auto fill = [](auto& array, const auto* values) {
       std::copy_n(values, array.size(), array.begin());
     };

@@ -2,6 +2,7 @@
 //   weight = scale[block] * multiplier[group] * levels[code] - offset[block] * offsetMultiplier[group]
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -28,6 +29,13 @@ struct BlockGrid {
   size_t groupsPerBlock() const { return blockSize / groupSize; }
   float lastCode() const { return static_cast<float>(levels.size() - 1); }
   float meanGap() const { return static_cast<float>(levels.back() - levels.front()) / lastCode(); }
+  // Returns each level's code, indexed by the level's byte.
+  std::array<uint8_t, 256> codeOfLevel() const {
+    std::array<uint8_t, 256> codes{};
+    for (size_t code = 0; code < levels.size(); ++code)
+      codes[static_cast<uint8_t>(levels[code])] = static_cast<uint8_t>(code);
+    return codes;
+  }
 };
 
 }  // namespace tritium

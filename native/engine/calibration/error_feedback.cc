@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "model/ladder.h"
 #include "model/linear.h"
@@ -11,17 +12,38 @@
 namespace tritium {
 namespace {
 
-// The Hessian's diagonal is increased by this fraction, to avoid overfitting the calibration text.
-constexpr float kDamping = 0.1f;
 // Added to the diagonal, as a fraction of its median, so that columns the text never used still count.
 constexpr float kMinDiagonal = 0.01f;
 constexpr size_t kBlock = 32;
 
+// Sorts the blocks, then each block's groups, then each group's columns, by their largest diagonal element.
+std::vector<size_t> sortColumns(std::span<const float> diagonal, size_t blockSize, size_t groupSize) {
+  std::vector<size_t> order(diagonal.size());
+  std::iota(order.begin(), order.end(), 0);
+  // Each stable sort keeps the order of the finer one before it.
+  for (const size_t size : {size_t{1}, groupSize, blockSize}) {
+    std::vector<float> largest(ceilDiv(diagonal.size(), size));
+    for (size_t col = 0; col < diagonal.size(); ++col)
+      largest[col / size] = std::max(largest[col / size], diagonal[col]);
+    std::ranges::stable_sort(order, {},
+                             [&](size_t col) { return std::pair(largest[col / size], col / size); });
+  }
+  return order;
+}
+
 }  // namespace
 
-ErrorFeedback::ErrorFeedback(Processor& processor, Matrix hessian)
-    : factor_(hessian), order_(hessian.cols), costs_(hessian.cols) {
-  sortAndDamp();
+ErrorFeedback::ErrorFeedback(Processor& processor, const SymmetricMatrix& hessian, Matrix factor,
+                             const Settings& settings)
+    : factor_(factor), costs_(hessian.size()) {
+  std::vector<float> diagonal(hessian.size());
+  for (size_t col = 0; col < diagonal.size(); ++col) diagonal[col] = hessian.at(col, col);
+  // No other element is larger than the diagonal's largest.
+  if (!allFinite(diagonal)) {
+    throw Failure::stage("the model's gradients are not finite; check its weights for extreme values");
+  }
+  order_ = sortColumns(diagonal, settings.blockSize, settings.groupSize);
+  copySortedAndDamped(processor, hessian, std::move(diagonal), settings.damping);
   factorise(processor);
   for (size_t row = 0; row < factor_.rows; ++row) {
     const float pivot = factor_.row(row)[row];
@@ -30,28 +52,17 @@ ErrorFeedback::ErrorFeedback(Processor& processor, Matrix hessian)
   }
 }
 
-void ErrorFeedback::sortAndDamp() {
+void ErrorFeedback::copySortedAndDamped(Processor& processor, const SymmetricMatrix& hessian,
+                                        std::vector<float> diagonal, float damping) {
   const size_t size = factor_.cols;
-  std::vector<float> unsorted(size * size);
-  for (size_t row = 0; row < size; ++row) {
-    for (size_t col = row; col < size; ++col) {
-      unsorted[row * size + col] = unsorted[col * size + row] = factor_.row(row)[col];
-    }
-  }
-  if (!allFinite(unsorted)) {
-    throw Failure::stage("the model's gradients are not finite; check its weights for extreme values");
-  }
-  const auto diagonal = [&](size_t col) { return unsorted[col * size + col]; };
-  std::iota(order_.begin(), order_.end(), 0);
-  std::ranges::stable_sort(order_, {}, diagonal);
-
-  const float median = std::max(diagonal(order_[size / 2]), 1e-6f * diagonal(order_.back()));
+  std::ranges::sort(diagonal);
+  const float median = std::max(diagonal[size / 2], 1e-6f * diagonal.back());
   const float minDiagonal = std::max(kMinDiagonal * median, 1e-30f);
-  for (size_t row = 0; row < size; ++row) {
+  processor.forEachRow(size, size, [&](size_t row) {
     float* sorted = factor_.row(row);
-    for (size_t col = row; col < size; ++col) sorted[col] = unsorted[order_[row] * size + order_[col]];
-    sorted[row] += kDamping * sorted[row] + minDiagonal;
-  }
+    for (size_t col = row; col < size; ++col) sorted[col] = hessian.at(order_[row], order_[col]);
+    sorted[row] += damping * sorted[row] + minDiagonal;
+  });
 }
 
 // Blocked Cholesky factorisation, in place. The damping keeps every pivot positive, even in f32.
@@ -77,22 +88,24 @@ void ErrorFeedback::factorise(Processor& processor) {
   }
 }
 
+void ErrorFeedback::propagate(const Kernels& kernels, Matrix errors, size_t to, size_t count, size_t from,
+                              size_t end) const {
+  matmul(kernels, errors.rowRange(to, count), factor_.rowRange(to, count).colRange(from, end - from),
+         errors.rowRange(from, end - from), OutputMode::kAccumulate);
+}
+
 void ErrorFeedback::round(const Kernels& kernels, Matrix weights, const float* scales,
                           const float* tops) const {
   // errors[cols x rows]: row c holds the feedback for sorted column c, then that column's own error.
   const size_t size = factor_.cols;
   std::vector<float> memory(size * kPanel);
   const Matrix errors{memory.data(), size, weights.rows, kPanel};
-  const auto propagate = [&](size_t to, size_t count, size_t from, size_t end) {
-    matmul(kernels, errors.rowRange(to, count), factor_.rowRange(to, count).colRange(from, end - from),
-           errors.rowRange(from, end - from), OutputMode::kAccumulate);
-  };
 
   for (size_t end = size; end > 0;) {
     const size_t first = end - std::min(kBlock, end);
-    propagate(first, end - first, end, size);
+    propagate(kernels, errors, first, end - first, end, size);
     for (size_t col = end; col-- > first;) {
-      propagate(col, 1, col + 1, end);
+      propagate(kernels, errors, col, 1, col + 1, end);
       for (size_t row = 0; row < weights.rows; ++row) {
         float& weight = weights.row(row)[order_[col]];
         float& error = errors.row(col)[row];

@@ -5,31 +5,47 @@
 #include <span>
 #include <vector>
 
+#include "calibration/symmetric_matrix.h"
 #include "kernels/processor.h"
-#include "support/matrix.h"
 
 namespace tritium {
 
 class ErrorFeedback {
  public:
-  // Factorises hessian[cols x cols] in place. Only its upper triangle is read.
-  ErrorFeedback(Processor& processor, Matrix hessian);
+  struct Settings {
+    // The Hessian's diagonal is increased by this fraction, to avoid overfitting the calibration text.
+    float damping;
+    // The columns of each block, and of each group within it, stay together in the order.
+    size_t blockSize = 1;
+    size_t groupSize = 1;
+  };
 
-  // [cols]: the cost of one unit of squared rounding error in each column, after compensation.
+  // Factorises the Hessian into factor[cols x cols].
+  ErrorFeedback(Processor& processor, const SymmetricMatrix& hessian, Matrix factor,
+                const Settings& settings);
+
+  // The columns by ascending curvature. Rounding starts at the end, so that the most sensitive columns have
+  // the most others to compensate for them. An index into this is a *place*.
+  std::span<const size_t> order() const { return order_; }
+  // By place: the unit upper triangular U of hessian = U^T D U.
+  Matrix factor() const { return factor_; }
+  // By column: D, the cost of one unit of squared rounding error, after compensation.
   std::span<const float> costs() const { return costs_; }
 
-  // Replaces weights[rows x cols] with masters, the compensated values in units of each row's scale.
-  // rows <= kPanel; scales[rows]; tops[rows] are the highest levels.
+  // In errors[places x rows], adds the feedback of the places from..end to the `count` places from `to` on.
+  void propagate(const Kernels& kernels, Matrix errors, size_t to, size_t count, size_t from,
+                 size_t end) const;
+
+  // Replaces weights[rows x cols] with a ladder's masters, the compensated values in units of each row's
+  // scale. rows <= kPanel; scales[rows]; tops[rows] are the highest levels.
   void round(const Kernels& kernels, Matrix weights, const float* scales, const float* tops) const;
 
  private:
-  void sortAndDamp();
+  void copySortedAndDamped(Processor& processor, const SymmetricMatrix& hessian, std::vector<float> diagonal,
+                           float damping);
   void factorise(Processor& processor);
 
-  // The unit upper triangular U of hessian = U^T D U, in sorted order.
   Matrix factor_;
-  // Columns by ascending diagonal. Rounding starts at the end, so that the most sensitive columns have the
-  // most others to compensate for them.
   std::vector<size_t> order_;
   std::vector<float> costs_;
 };

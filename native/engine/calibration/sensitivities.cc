@@ -27,9 +27,10 @@ void smoothTowardsMean(std::span<double> weights, double fraction) {
   for (double& weight : weights) weight = (1 - fraction) * weight + fraction * mean;
 }
 
-void scale(Matrix matrix, double factor) {
-  for (size_t row = 0; row < matrix.rows; ++row) {
-    for (size_t col = 0; col < matrix.cols; ++col) matrix.row(row)[col] *= static_cast<float>(factor);
+void scale(const SymmetricMatrix& matrix, double factor) {
+  for (size_t index = 0; index < matrix.panels(); ++index) {
+    const Matrix panel = matrix.panel(index);
+    for (float& value : std::span(panel.data, panel.rows * panel.stride)) value *= static_cast<float>(factor);
   }
 }
 
@@ -66,7 +67,7 @@ Sensitivities::Sensitivities(Arena& arena, Processor& processor, const Architect
     const MatrixShape shape = architecture.matrixShape(matrix);
     const Projection projection = architecture.projectionAt(matrix);
     const bool sharesInput = projection == kKey || projection == kValue || projection == kUp;
-    if (!sharesInput) hessians_.push_back(arena.matrix(shape.cols, shape.cols));
+    if (!sharesInput) hessians_.emplace_back(arena, shape.cols);
     hessianIndices_.push_back(hessians_.size() - 1);
     rowWeights_.emplace_back(shape.rows);
   }
@@ -123,10 +124,18 @@ void Sensitivities::addInputs(size_t hessian, Matrix input) {
     const auto root = static_cast<float>(std::sqrt(std::exchange(tokenWeights_[token], 0)));
     for (size_t col = 0; col < input.cols; ++col) weighted.row(token)[col] = root * input.row(token)[col];
   });
-  processor_.pool.runRanges(input.cols, kPanel, [&](size_t first, size_t count, size_t) {
-    const Matrix panel = hessians_[hessian].rowRange(0, first + count).colRange(first, count);
-    matmulTransposed(processor_.kernels, panel, weighted, weighted.colRange(first, count),
-                     OutputMode::kAccumulate);
+  processor_.pool.run(hessians_[hessian].panels(), [&](size_t index, size_t) {
+    const Matrix panel = hessians_[hessian].panel(index);
+    // A packed piece of the right operand stays in the first cache while all rows use it.
+    constexpr size_t kTokens = 128;
+    alignas(64) float packed[kTokens * kPanel];
+    for (size_t first = 0; first < weighted.rows; first += kTokens) {
+      const Matrix left = weighted.rowRange(first, std::min(kTokens, weighted.rows - first));
+      const Matrix right{packed, left.rows, panel.cols, kPanel};
+      for (size_t token = 0; token < left.rows; ++token)
+        std::copy_n(left.row(token) + index * kPanel, panel.cols, right.row(token));
+      matmulTransposed(processor_.kernels, panel, left, right, OutputMode::kAccumulate);
+    }
   });
 }
 
@@ -151,9 +160,9 @@ void Sensitivities::finishVocabulary() {
   rowWeights_[Architecture::kEmbedding] = tokenRows;
 
   if (!(headWeight > 0)) return;
-  const Matrix hessian = hessians_[hessianIndices_[Architecture::kEmbedding]];
-  const auto lookup = static_cast<float>(lookupWeight_ / static_cast<double>(hessian.cols) / headWeight);
-  for (size_t col = 0; col < hessian.cols; ++col) hessian.row(col)[col] += lookup;
+  const SymmetricMatrix& hessian = hessians_[hessianIndices_[Architecture::kEmbedding]];
+  const auto lookup = static_cast<float>(lookupWeight_ / static_cast<double>(hessian.size()) / headWeight);
+  for (size_t col = 0; col < hessian.size(); ++col) hessian.at(col, col) += lookup;
 }
 
 }  // namespace tritium

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "calibration/symmetric_matrix.h"
 #include "kernels/processor.h"
 #include "model/architecture.h"
 #include "support/arena.h"
@@ -25,8 +26,7 @@ class Sensitivities final : public GradientSink {
   // Normalises the sums. Call it once, after the last window.
   void finish();
 
-  // Only the upper triangles are valid.
-  const std::vector<Matrix>& hessians() const { return hessians_; }
+  const std::vector<SymmetricMatrix>& hessians() const { return hessians_; }
   size_t hessianIndex(size_t matrix) const { return hessianIndices_[matrix]; }
   std::span<const double> rowWeights(size_t matrix) const { return rowWeights_[matrix]; }
 
@@ -37,7 +37,7 @@ class Sensitivities final : public GradientSink {
 
   Processor& processor_;
   const Architecture& architecture_;
-  std::vector<Matrix> hessians_;
+  std::vector<SymmetricMatrix> hessians_;
   std::vector<double> totalTokenWeights_;
   std::vector<size_t> hessianIndices_;
   std::vector<std::vector<double>> rowWeights_;

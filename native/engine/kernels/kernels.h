@@ -101,6 +101,28 @@ struct PackedLevels {
 
 enum class HalfFormat { kF16, kBf16 };
 
+// One group of columns in kPanel rows, to be rounded with a candidate step and offset for each row. The
+// arrays of [size x kPanel] have a row of the matrix in each lane.
+struct GroupTrial {
+  size_t size;
+  const float* weights;  // [size x kPanel]
+  const float* targets;  // [size x kPanel]: the weights, with the feedback of earlier groups
+  const float* costs;    // [size]
+  // [size x size]: column j receives feedback[j][k] times the error of each column k > j. Null for none.
+  const float* feedback;
+  size_t feedbackStride;
+  const float* levels;  // [levelCount], ascending integers
+  size_t levelCount;
+  const float* steps;    // [kPanel]
+  const float* offsets;  // [kPanel]
+
+  // The results.
+  float* positions;  // [size x kPanel]: the compensated weights, in units of levels
+  float* chosen;     // [size x kPanel]: their nearest levels
+  float* errors;     // [size x kPanel]: weight - (step * level - offset)
+  float* losses;     // [kPanel]: the sum of cost * (compensated weight - (step * level - offset))^2
+};
+
 // AdamW's scalars for one step.
 struct AdamStep {
   float lr;
@@ -160,6 +182,9 @@ struct Kernels {
   // unless `sums` is null, sums[group] = its sum of the gradient.
   void (*groupSums)(float* dots, float* sums, const float* gradient, const int8_t* levels, size_t groups,
                     size_t groupSize);
+
+  // Rounds a group's columns, from the last to the first; see GroupTrial.
+  void (*tryGroup)(const GroupTrial& trial);
 
   // One AdamW step on `count` elements of the state, given gradient[count].
   void (*adamw)(const AdamState& state, const float* gradient, size_t count, const AdamStep& step);

@@ -180,6 +180,37 @@ void groupSums(float* dots, float* sums, const float* gradient, const int8_t* le
   }
 }
 
+// Ties go to the even level of consecutive integers, and otherwise to the lower one.
+float nearestOf(const float* levels, size_t count, float position) {
+  float level = levels[0];
+  if (levels[count - 1] - level == static_cast<float>(count - 1)) {
+    return position > level ? std::nearbyint(std::min(position, levels[count - 1])) + 0.0f : level;
+  }
+  for (size_t code = 1; code < count; ++code) {
+    if (position > 0.5f * (levels[code - 1] + levels[code])) level = levels[code];
+  }
+  return level;
+}
+
+void tryGroup(const GroupTrial& p) {
+  for (size_t lane = 0; lane < kPanel; ++lane) {
+    const float inverse = p.steps[lane] == 0 ? 0 : 1 / p.steps[lane];
+    p.losses[lane] = 0;
+    for (size_t col = p.size; col-- > 0;) {
+      const size_t at = col * kPanel + lane;
+      float target = p.targets[at];
+      for (size_t k = p.size - 1; p.feedback != nullptr && k > col; --k) {
+        target = std::fma(p.feedback[col * p.feedbackStride + k], p.errors[k * kPanel + lane], target);
+      }
+      p.positions[at] = (target + p.offsets[lane]) * inverse;
+      p.chosen[at] = nearestOf(p.levels, p.levelCount, p.positions[at]);
+      const float value = p.steps[lane] * p.chosen[at] - p.offsets[lane];
+      p.errors[at] = p.weights[at] - value;
+      p.losses[lane] += p.costs[col] * ((target - value) * (target - value));
+    }
+  }
+}
+
 void adamw(const AdamState& state, const float* gradient, size_t count, const AdamStep& step) {
   for (size_t i = 0; i < count; ++i) {
     const float g = gradient[i];
@@ -256,6 +287,7 @@ constinit const Kernels kReferenceKernels = {
     .widenHalves = widenHalves,
     .roundToCodes = roundToCodes,
     .groupSums = groupSums,
+    .tryGroup = tryGroup,
     .adamw = adamw,
     .sum = sum,
     .dot = dot,

@@ -25,6 +25,7 @@ constexpr Kernels makeKernels(const char* name) {
       .widenHalves = widenHalves,
       .roundToCodes = roundToCodes,
       .groupSums = groupSums,
+      .tryGroup = tryGroup,
       .adamw = adamw,
       .sum = sum,
       .dot = dot,
