@@ -43,6 +43,14 @@ def straight_through(value: torch.Tensor, rounded: torch.Tensor) -> torch.Tensor
     return rounded.detach() + (value - value.detach())
 
 
+def stream_norms(source: Tensors) -> Tensors:
+    return {
+        name: value
+        for name, value in source.items()
+        if name.endswith(("layernorm.weight", "model.norm.weight"))
+    }
+
+
 class Absmean:
     rates: tuple[float, ...] = (5e-4, 1e-3, 2e-3, 1e-3)
 
@@ -71,8 +79,7 @@ class Ladder:
         for name, value in source.items():
             if value.dim() == 2:
                 self.add_matrix(name, *value.shape)
-        norms = ("layernorm.weight", "model.norm.weight")
-        self.starts |= {name: value for name, value in source.items() if name.endswith(norms)}
+        self.starts |= stream_norms(source)
         self.gains = {name: torch.ones_like(value) for name, value in self.starts.items()}
 
     def add_matrix(self, name: str, rows: int, cols: int) -> None:
@@ -122,11 +129,13 @@ def summarise_trained(student: Student, of_gradient: bool) -> dict[str, Any]:
     return {name: summarise(values) for name, values in parts.items()}
 
 
-def record(case: Case, model: torch.nn.Module, student: Student) -> dict[str, Any]:
+def record(
+    case: Case, model: torch.nn.Module, student: Student, decay: float = ADAM["weightDecay"]
+) -> dict[str, Any]:
     sparse = isinstance(student, Absmean)
     trained = [value.requires_grad_() for value in (*student.masters.values(), *student.gains.values())]
     groups = [
-        {"params": list(student.masters.values()), "rate": 1, "weight_decay": ADAM["weightDecay"]},
+        {"params": list(student.masters.values()), "rate": 1, "weight_decay": decay},
         {"params": list(student.gains.values()), "rate": GAIN_RATE, "weight_decay": 0},
     ]
     optimiser = torch.optim.AdamW(groups, betas=(ADAM["beta1"], ADAM["beta2"]), eps=ADAM["eps"])

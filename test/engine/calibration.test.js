@@ -1,8 +1,14 @@
 import test from 'ava';
 import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
-import { bytesAt, calibrated, calibrationWindows } from './support/calibrating.js';
-import { assertRefused, probabilitiesOf } from './support/driving.js';
-import { generatedTokens, generatedValues, writeModel } from './support/models.js';
+import {
+  bytesAt,
+  calibrated,
+  calibrationWindows,
+  correlatedValuesOf,
+  divergence,
+} from './support/calibrating.js';
+import { assertRefused } from './support/driving.js';
+import { generatedValues, writeModel } from './support/models.js';
 
 const GEOMETRY = { layers: 2, hidden: 50, intermediate: 71, vocab: 59, heads: 4, kvHeads: 2, headDim: 10 };
 const LENGTH = 23;
@@ -13,21 +19,7 @@ function calibrate(source, bits, on = engine) {
   return calibrated(on, source, { windows, matrixBytes: bytesAt(bits, source.architecture) });
 }
 
-/** The mean Kullback-Leibler divergence, on windows that the calibration has not seen. */
-async function divergence(source, model) {
-  const unseen = [101, 102, 103, 104].map((number) => generatedTokens(GEOMETRY.vocab, LENGTH, number));
-  const p = await probabilitiesOf(await engine.loadFixed(source), unseen);
-  const q = await probabilitiesOf(await engine.loadFixed(model), unseen);
-  return p.reduce((total, each, index) => total + each * Math.log(each / q[index]), 0) / (4 * LENGTH);
-}
-
-/** Generates embeddings near a few directions, so that activations are correlated as in a trained model. */
-function correlatedValues(name, count) {
-  const values = generatedValues(name, count);
-  if (!/embed_tokens/.test(name))
-    return values.map((value) => (name.endsWith('norm.weight') ? value : value / 2));
-  return values.map((value, index) => value / 4 + values[index - (index % GEOMETRY.hidden) + (index % 5)]);
-}
+const correlatedValues = correlatedValuesOf(GEOMETRY);
 
 for (const [family, features] of Object.entries({
   'a tied Llama': {},
@@ -49,7 +41,7 @@ for (const [family, features] of Object.entries({
         .flatMap(({ planes }) => planes);
       t.true(Math.max(...inLayers) <= (bits <= 4 ? 3 : 4));
       t.is(progress.at(-1).done, progress.at(-1).total);
-      const reached = await divergence(source, model);
+      const reached = await divergence(engine, source, model, LENGTH);
       t.true(reached < before / 2, `${reached} at ${bits} bits, after ${before}`);
       before = reached;
     }
@@ -70,7 +62,10 @@ test('error feedback beats plain rounding to the same planes and scales', async 
     });
   });
 
-  const [ours, plain] = [await divergence(source, model), await divergence(source, rounded)];
+  const [ours, plain] = [
+    await divergence(engine, source, model, LENGTH),
+    await divergence(engine, source, rounded, LENGTH),
+  ];
   t.true(ours < 0.7 * plain, `${ours} against ${plain}`);
 });
 

@@ -1,6 +1,7 @@
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
-import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
+import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
+import { bytesAt, calibrated, calibrationWindows } from './support/calibrating.js';
 import {
   assertNear,
   assertRefused,
@@ -9,7 +10,15 @@ import {
   settingsOf,
   stateOf,
 } from './support/driving.js';
-import { EMBEDDING, generatedValues, matricesOf, TOY, writeModel, writeToyWith } from './support/models.js';
+import {
+  EMBEDDING,
+  generatedValues,
+  matricesOf,
+  noise,
+  TOY,
+  writeModel,
+  writeToyWith,
+} from './support/models.js';
 
 const engine = createNativeEngine();
 const settings = settingsOf({ seqLen: 4 });
@@ -53,6 +62,33 @@ for (const [encoding, exponentBits] of Object.entries({ f16: 5, bf16: 8 })) {
       .filter((bits) => (bits & 0x7fff) < infinity);
     const masters = await mastersOf(writeWith(patterns));
     t.deepEqual([...patterns.filter((bits, index) => !Object.is(masters[index], valueOf(bits)))], []);
+  });
+
+  test(`every instruction set computes with ${encoding} weights as with their values in f32`, async (t) => {
+    // Exponents run from the subnormals up to that of a quarter.
+    const patternsOf = (name, count) =>
+      Uint16Array.from(
+        noise(name, count),
+        (bits) => (bits & 0x8000) | ((bits >>> 16) % ((bias - 1) << fractionBits)),
+      );
+    const geometry = { ...TOY, hidden: 51, intermediate: 307, vocab: 53 };
+    const narrow = writeModel(geometry, patternsOf, encoding);
+    const wide = writeModel(geometry, (name, count) => Float32Array.from(patternsOf(name, count), valueOf));
+    // Norms near one keep the logits from vanishing.
+    const norms = Object.entries(writeModel(geometry).tensors).filter(([name]) =>
+      name.endsWith('norm.weight'),
+    );
+    async function outcomeOf(on, { architecture, tensors }) {
+      const source = { architecture, tensors: { ...tensors, ...Object.fromEntries(norms) } };
+      const windows = calibrationWindows(geometry.vocab, 5, 1);
+      const { matrices } = await calibrated(on, source, { windows, matrixBytes: bytesAt(4, architecture) });
+      return { matrices, logits: await (await on.loadFixed(source)).logitsAfter(windows[0].tokens) };
+    }
+
+    const expected = await outcomeOf(engine, wide);
+    for (const instructionSet of instructionSets()) {
+      t.deepEqual(await outcomeOf(createNativeEngine({ instructionSet }), narrow), expected, instructionSet);
+    }
   });
 
   test(`an infinite or NaN ${encoding} value is refused`, async (t) => {

@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { BulkHasher } from '../../dist/platform/hashing/digest.js';
 import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
+import { blockGainsOf, blocksExportOf, writeBlocks } from './support/blocks.js';
 import {
   exportOf,
   loadFixture,
@@ -35,6 +36,18 @@ function ladderRun(name, overrides) {
     source,
     settings: settingsOf({ ...settings, quantiser, ...overrides }),
     gains: gainsOf(source.architecture),
+    lr: 0.05,
+  };
+}
+
+function blocksRun(name, trainsCodes, overrides) {
+  const { geometry, settings } = loadFixture(`blocks/${name}`);
+  const source = writeBlocks(geometry);
+  const quantiser = { kind: 'blocks', gainRate: 0.25, trainsCodes };
+  return {
+    source,
+    settings: settingsOf({ ...settings, seqLen: 7, quantiser, ...overrides }),
+    gains: blockGainsOf(source, trainsCodes),
     lr: 0.05,
   };
 }
@@ -82,17 +95,21 @@ const RUNS = {
   'fast tiny': inFast(tinyRun()),
   'fast qwen2-tied, clipped': inFast(fixtureRun('qwen2-tied', CLIPPED)),
   'fast ladder qwen3-untied, clipped': inFast(ladderRun('qwen3-untied', CLIPPED)),
+  'frozen blocks llama-tied': blocksRun('llama-tied', false),
+  'trained blocks qwen3-untied': blocksRun('qwen3-untied', true),
+  'fast frozen blocks qwen3-untied, clipped': inFast(blocksRun('qwen3-untied', false, CLIPPED)),
+  'fast trained blocks llama-tied, clipped': inFast(blocksRun('llama-tied', true, CLIPPED)),
 };
 
 /** Trains a student, and returns everything that can be observed of it. */
 async function outcomeOf(student, steps, { source, settings, gains }) {
   const { loss, gradientNorm } = (await resultsOf(student, steps)).at(-1);
   const state = await stateOf(student, source.architecture, gains);
-  const { statistics, tensors } = await (gains ? ladderExportOf : exportOf)(
-    student,
-    source.architecture,
-    settings.quantiser.planes,
-  );
+  const { statistics, tensors } = await {
+    absmean: () => exportOf(student, source.architecture, settings.quantiser.planes),
+    ladder: () => ladderExportOf(student, source.architecture),
+    blocks: () => blocksExportOf(student, source),
+  }[settings.quantiser.kind]();
   return {
     loss,
     gradientNorm,

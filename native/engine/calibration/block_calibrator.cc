@@ -10,7 +10,7 @@ namespace tritium {
 namespace {
 
 // More than the ladder's, since the search among candidates fits the calibration text more closely.
-constexpr float kDamping = 0.3f;
+constexpr Damping kDamping{.ofElement = 0.3f, .ofMedian = 0.2f};
 // A damage estimate rounds one row in this many, and at least kMinSampledRows.
 constexpr size_t kRowsPerSample = 64;
 constexpr size_t kMinSampledRows = 2 * kPanel;

@@ -18,7 +18,8 @@ struct SlackRange {
   float operator[](size_t index) const { return lowest + (highest - lowest) * index / (count - 1); }
 };
 // Without offsets each slack is tried with both signs, and with offsets each pair of slacks at the two ends.
-constexpr SlackRange kSignedSlack{-0.75f, 1, 16};
+constexpr SlackRange kFineSlack{-1.25f, 1, 16};
+constexpr SlackRange kCoarseSlack{-0.5f, 1.5f, 16};  // for up to four levels
 constexpr SlackRange kOffsetSlack{-0.25f, 0.75f, 6};
 
 constexpr size_t kMaxGroupSize = 64;
@@ -71,6 +72,7 @@ class Rounder {
   const size_t cols_;
   // Whether a group's step and offset are the block's own f16 values.
   const bool isDirect_;
+  const SlackRange slack_;
   const std::vector<float> levels_;
   const std::array<uint8_t, 256> codeOfLevel_;
   std::vector<float> costs_;    // by place
@@ -94,6 +96,9 @@ Rounder::Rounder(const Kernels& kernels, const ErrorFeedback& feedback, const Bl
       cols_(feedback.order().size()),
       isDirect_(grid.groupsPerBlock() == 1 && grid.minMultiplier == grid.maxMultiplier &&
                 grid.maxOffsetMultiplier <= 1),
+      slack_(grid.hasOffsets()         ? kOffsetSlack
+             : grid.levels.size() <= 4 ? kCoarseSlack
+                                       : kFineSlack),
       levels_(grid.levels.begin(), grid.levels.end()),
       codeOfLevel_(grid.codeOfLevel()),
       weights_(cols_ * kPanel),
@@ -178,8 +183,7 @@ Placement Rounder::search(size_t first, const Placement* scales) {
 
   Placement best;
   Lanes least{};
-  const size_t candidates =
-      grid_.hasOffsets() ? kOffsetSlack.count * kOffsetSlack.count : 2 * kSignedSlack.count;
+  const size_t candidates = grid_.hasOffsets() ? slack_.count * slack_.count : 2 * slack_.count;
   for (size_t index = 0; index < candidates; ++index) {
     Placement placement = candidate(index, lowest, highest);
     if (scales != nullptr) snap(placement, *scales);
@@ -198,8 +202,8 @@ Placement Rounder::search(size_t first, const Placement* scales) {
 Placement Rounder::candidate(size_t index, const Lanes& lowest, const Lanes& highest) const {
   Placement placement;
   if (grid_.hasOffsets()) {
-    const float below = kOffsetSlack[index / kOffsetSlack.count];
-    const float span = levels_.back() - levels_[0] + below + kOffsetSlack[index % kOffsetSlack.count];
+    const float below = slack_[index / slack_.count];
+    const float span = levels_.back() - levels_[0] + below + slack_[index % slack_.count];
     for (size_t row = 0; row < kPanel; ++row) {
       placement.steps[row] = (highest[row] - lowest[row]) / span;
       placement.offsets[row] = std::max(0.0f, (levels_[0] - below) * placement.steps[row] - lowest[row]);
@@ -207,8 +211,8 @@ Placement Rounder::candidate(size_t index, const Lanes& lowest, const Lanes& hig
     return placement;
   }
   const float top = std::max(-levels_[0], levels_.back());
-  const float reach = top + std::min(top, levels_[1] - levels_[0]) * kSignedSlack[index % kSignedSlack.count];
-  const float divisor = index < kSignedSlack.count ? reach : -reach;
+  const float reach = top + std::min(top / 2, levels_[1] - levels_[0]) * slack_[index % slack_.count];
+  const float divisor = index < slack_.count ? reach : -reach;
   for (size_t row = 0; row < kPanel; ++row)
     placement.steps[row] = std::max(highest[row], -lowest[row]) / divisor;
   return placement;

@@ -8,7 +8,7 @@
 namespace tritium {
 namespace {
 
-constexpr float kDamping = 0.1f;
+constexpr Damping kDamping{.ofElement = 0.1f, .ofMedian = 0.01f};
 
 void requireOrder(bool inOrder) {
   if (!inOrder) throw std::logic_error("a calibration's calls are out of order");

@@ -12,8 +12,6 @@
 namespace tritium {
 namespace {
 
-// Added to the diagonal, as a fraction of its median, so that columns the text never used still count.
-constexpr float kMinDiagonal = 0.01f;
 constexpr size_t kBlock = 32;
 
 // Sorts the blocks, then each block's groups, then each group's columns, by their largest diagonal element.
@@ -53,15 +51,15 @@ ErrorFeedback::ErrorFeedback(Processor& processor, const SymmetricMatrix& hessia
 }
 
 void ErrorFeedback::copySortedAndDamped(Processor& processor, const SymmetricMatrix& hessian,
-                                        std::vector<float> diagonal, float damping) {
+                                        std::vector<float> diagonal, Damping damping) {
   const size_t size = factor_.cols;
   std::ranges::sort(diagonal);
   const float median = std::max(diagonal[size / 2], 1e-6f * diagonal.back());
-  const float minDiagonal = std::max(kMinDiagonal * median, 1e-30f);
+  const float minDiagonal = std::max(damping.ofMedian * median, 1e-30f);
   processor.forEachRow(size, size, [&](size_t row) {
     float* sorted = factor_.row(row);
     for (size_t col = row; col < size; ++col) sorted[col] = hessian.at(order_[row], order_[col]);
-    sorted[row] += damping * sorted[row] + minDiagonal;
+    sorted[row] += damping.ofElement * sorted[row] + minDiagonal;
   });
 }
 

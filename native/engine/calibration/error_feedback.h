@@ -10,11 +10,16 @@
 
 namespace tritium {
 
+// What is added to each element of a Hessian's diagonal, to avoid overfitting the calibration text.
+struct Damping {
+  float ofElement;
+  float ofMedian;  // so that columns that the text never used still count
+};
+
 class ErrorFeedback {
  public:
   struct Settings {
-    // The Hessian's diagonal is increased by this fraction, to avoid overfitting the calibration text.
-    float damping;
+    Damping damping;
     // The columns of each block, and of each group within it, stay together in the order.
     size_t blockSize = 1;
     size_t groupSize = 1;
@@ -42,7 +47,7 @@ class ErrorFeedback {
 
  private:
   void copySortedAndDamped(Processor& processor, const SymmetricMatrix& hessian, std::vector<float> diagonal,
-                           float damping);
+                           Damping damping);
   void factorise(Processor& processor);
 
   Matrix factor_;

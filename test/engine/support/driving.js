@@ -44,13 +44,11 @@ export async function lossesOf(student, steps) {
   return (await resultsOf(student, steps)).map(({ loss }) => loss);
 }
 
-/** Ranges that cut each state array into `shards` files. A ladder student has `gains` too. */
+/** Ranges that cut each state array into `shards` files. The state ends with any `gains`. */
 export function stateRanges(architecture, shards = 1, gains = []) {
-  const counts = [
-    ...matricesOf(architecture).map(({ rows, cols }) => rows * cols),
-    ...gains.map(({ count }) => count),
-  ];
-  const elements = counts.reduce((total, count) => total + count);
+  const last = matricesOf(architecture).at(-1);
+  const { start: lastStart, count = last.rows * last.cols } = gains.at(-1) ?? last;
+  const elements = lastStart + count;
   const chunk = Math.ceil(elements / shards);
   return ARRAYS.flatMap((array) =>
     Array.from({ length: shards }, (_, shard) => {
