@@ -160,7 +160,9 @@ export interface SourcesAnswer extends RunHead, Paging {
 
 export interface OutputsAnswer extends RunHead {
   outputs: (Evidence & { stage: string; altered: boolean })[];
-  chosen: (Paging & { path: string; files: { path: string; digest: string }[]; lineage: Lineage }) | null;
+  /** The one at `path`, or else an altered one, or the last. Its `lineage` is null while that is being traced. */
+  chosen:
+    (Paging & { path: string; files: { path: string; digest: string }[]; lineage: Lineage | null }) | null;
 }
 
 export interface EventsAnswer extends RunHead {

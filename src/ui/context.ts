@@ -18,7 +18,7 @@ export class Context {
   readonly histories: Histories;
   /** Apart from the verifications, so that a page never waits for one of those. */
   readonly tracing = new CheckQueue(this.ledger.home);
-  readonly lineages = new Recent<Lineage>(60_000);
+  readonly lineages = new Recent<Lineage>(300_000);
   readonly movedOn = new Recent<string[]>(5000);
   readonly sourceChanges = new Recent<SourceChange[]>(10_000);
 

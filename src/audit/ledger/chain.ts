@@ -1,4 +1,5 @@
 /** Checks ledger.db: replays every event from the first, trusting no snapshot or index, and then checks those too. */
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { TritiumError } from '../../errors.js';
 import { isRoutine } from '../../events/routine.js';
 import { unsignedTip } from '../../ledger/last-commit.js';
@@ -54,8 +55,11 @@ export class ChainCheck {
       // Only a plain replay from the start sees a row before the first.
       this.replayed = replay(store, { from: this.replayed, through: TILE_LEAVES, inspect: this.inspect });
       if (this.replayed.head.seq !== TILE_LEAVES) return;
-      for await (const tile of hashedTiles(store.location, TILE_LEAVES, through))
+      for await (const tile of hashedTiles(store.location, TILE_LEAVES, through)) {
         this.replayed = replayTile(this.replayed, tile, store.blobs.json, this.inspect);
+        // Tiles may always be waiting, which would starve a timer that reports progress.
+        await yieldToLoop();
+      }
     } catch (error) {
       if (!(error instanceof TritiumError)) throw error;
       [this.replayed, this.inspect, this.lastDecisive] = [emptyReplay(), this.newInspector(), 0];

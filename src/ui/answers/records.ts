@@ -1,4 +1,5 @@
 /** A run's logs, outputs and events. */
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expectedFailure } from '../../errors.js';
 import { withLaunchLog } from '../../platform/files/launch-log.js';
 import { contains, joinUnnormalised } from '../../platform/files/paths.js';
@@ -15,6 +16,8 @@ import { subjectOf } from './subject.js';
 
 const PAGE_FILES = 200;
 const PAGE_EVENTS = 100;
+/** Tracing replays the whole ledger. If that takes longer, the page is sent without the ancestry and told later. */
+const TRACING_WAIT_MS = 1000;
 
 export async function logsAnswer(
   context: Context,
@@ -63,7 +66,7 @@ export async function outputsAnswer(
   query: Queries['outputs'],
   reference: string,
 ): Promise<Drawn<OutputsAnswer>> {
-  const { ledger, lineages, tracing } = context;
+  const { ledger, lineages, tracing, changes } = context;
   const { facts, head } = await subjectOf(context, reference, query);
   const { run } = facts;
   const problems =
@@ -76,17 +79,24 @@ export async function outputsAnswer(
     ...output,
     altered: run.altered.has(output.path) || isFound(output.path),
   }));
-  if (query.path === undefined) return { answer: { ...head, outputs, chosen: null } };
-  const output = outputs.find(({ path }) => path === query.path);
+  const wanted = query.path ?? (outputs.find(({ altered }) => altered) ?? outputs.at(-1))?.path;
+  if (wanted === undefined) return { answer: { ...head, outputs, chosen: null } };
+  const output = outputs.find(({ path }) => path === wanted);
   if (!output)
     throw new NotFound(
-      `run ${run.name} has sealed no output "${query.path}"; choose one from the list of its outputs`,
+      `run ${run.name} has sealed no output "${wanted}"; choose one from the list of its outputs`,
     );
   const { path, digest } = output;
   const { paging, shown: files } = pageOf(filesOf(output, ledger.store.blobs.json), PAGE_FILES, query.page);
   const task = { kind: 'trace', run: run.id, digest, through: head.at?.seq ?? ledger.head() } as const;
   const key = [ledger.epoch, run.id, run.amendments.length, path, digest, head.at?.seq].join();
-  const lineage = await lineages.get(key, () => tracing.run(task));
+  const traced = lineages.get(key, () => tracing.run(task));
+  const lineage = await Promise.race([traced, sleep(TRACING_WAIT_MS, null, { ref: false })]);
+  if (!lineage)
+    traced.then(
+      () => changes.note(run.id),
+      () => undefined,
+    );
   return { answer: { ...head, outputs, chosen: { ...paging, path, files, lineage } } };
 }
 

@@ -21,7 +21,8 @@ export class Rows {
     let known = this.known.get(run.id);
     if (known?.version !== version || openAttempt(run) || run.launches.size > 0)
       this.known.set(run.id, (known = { version }));
-    if (withMembers) return (known.members ??= memberRows(runFacts(ledger.home, ledger.store, run)));
-    return (known.own ??= [runRow(runFacts(ledger.home, ledger.store, run))]);
+    known.own ??= [runRow(runFacts(ledger.home, ledger.store, run))];
+    if (!withMembers || known.own[0]?.members === 0) return known.own;
+    return (known.members ??= memberRows(runFacts(ledger.home, ledger.store, run)));
   };
 }

@@ -1,4 +1,5 @@
 /** A run's frozen sources, and its outputs with their ancestry. Each is a list beside the chosen file. */
+import type { Lineage } from '../../audit/lineage.js';
 import type { Step } from '../../audit/ancestry/ancestry.js';
 import { doubtCause } from '../../projections/run/doubt.js';
 import { pathOf, type OutputsAnswer, type Queries, type SourcesAnswer } from '../../ui/api.js';
@@ -98,11 +99,24 @@ function stepView(step: Step, steps: ReadonlyMap<number, Step>): Markup {
   </li>`;
 }
 
+function lineageView({ steps, sightings }: Lineage, own: string): Markup {
+  const bySeq = new Map(steps.map((step) => [step.seq, step]));
+  const users = new Map(
+    sightings.filter(({ run }) => run !== own).map(({ run, run_name }) => [run, run_name]),
+  );
+  const links = [...users].map(
+    ([run, name], index) => html`${index > 0 && ', '}<a href="${pathOf('run', {}, run)}">${name}</a>`,
+  );
+  return html`<ol class="lineage">
+      ${steps.map((step) => stepView(step, bySeq))}
+    </ol>
+    ${links.length > 0 && html`<p class="note">It is an input of ${links}.</p>`}`;
+}
+
 function chosenOutput(query: Queries['outputs'], { status, outputs, chosen }: OutputsAnswer): Markup {
   const output = outputs.find(({ path }) => path === chosen?.path);
   if (!chosen || !output)
     return html`<p class="card empty">Choose an output to see its files and what it was made from.</p>`;
-  const steps = new Map(chosen.lineage.steps.map((step) => [step.seq, step]));
   return html`<div class="card" id="${elementId('output', output.path)}">
     <div class="line">
       <h3>${output.path}</h3>
@@ -112,9 +126,7 @@ function chosenOutput(query: Queries['outputs'], { status, outputs, chosen }: Ou
     ${output.kind === 'folder' && digestList(chosen.files)}
     ${pager(chosen, (page) => pathOf('outputs', { ...query, path: output.path, page }, status.id))}
     <h4>Its ancestry, newest first</h4>
-    <ol class="lineage">
-      ${chosen.lineage.steps.map((step) => stepView(step, steps))}
-    </ol>
+    ${chosen.lineage ? lineageView(chosen.lineage, status.id) : html`<p class="note" role="status">Tracing it through the ledger…</p>`}
   </div>`;
 }
 

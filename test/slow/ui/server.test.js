@@ -157,11 +157,13 @@ test('it compares, sorts, traces and verifies without a daemon, changes nothing,
     ofLaunch('stage.metric').map((at) => at - ofLaunch('launch.started')[0]),
   );
   t.is((await ui.json(`/runs/${low}/sources?path=train.py`)).file.text, 'same\nold\n');
-  const { lineage } = (await ui.json('/runs/user/outputs?path=score')).chosen;
+  const lineage = await until(async () => (await ui.json('/runs/user/outputs')).chosen.lineage);
   t.deepEqual(
     lineage.steps.map(({ run_name, stage }) => `${run_name} ${stage}`),
     ['user a', 'high train[1]'],
   );
+  await until(async () => (await ui.json('/runs/high/outputs?path=model1')).chosen.lineage);
+  t.regex((await ui.ask('/runs/high/outputs?path=model1')).body, /It is an input of <a [^>]*>user</);
 
   const states = await ui.verify(low);
   t.like([states[0], states.at(-1)], [{ state: 'running' }, { state: 'done', verification: { ok: true } }]);
