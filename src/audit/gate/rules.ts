@@ -28,7 +28,8 @@ function hasRules(gate: Gate): boolean {
 }
 
 export function readGate(path: string): Gate {
-  const document = parseDocument(readSettings(path, 'gate'));
+  // The parser takes no lone CR for a line break, so a comment would swallow the rules after it.
+  const document = parseDocument(readSettings(path, 'gate').replace(/\r\n?/g, '\n'));
   const [problem] = [...document.errors, ...document.warnings];
   if (problem)
     throw new TritiumError('input', `${path}: ${problem.message.replace(/:?\n.*/s, '')}; correct its YAML`);

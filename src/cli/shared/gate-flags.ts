@@ -28,7 +28,8 @@ export function addGateFlags(command: Command): void {
     .addOption(isolation.choices(['namespaces', 'landlock']))
     .option('--max-looks <n>', 'allow at most this many looks at test data', wholeNumber)
     .option('--within-budget', 'each must have had a budget, and kept to it')
-    .option('--max-spend <time>', 'allow at most this much time in all', milliseconds);
+    .option('--max-spend <time>', 'allow at most this much time in all', milliseconds)
+    .optionsGroup('Options:');
 }
 
 /** Every rule applies, so a flag cannot loosen a file's. */

@@ -1,11 +1,13 @@
 /** Signs a sealed model in the OpenSSF format, and records the signature. */
 import { posix } from 'node:path';
 import { TritiumError } from '../../errors.js';
-import { describeDifference, differenceOf } from '../../evidence/comparison.js';
+import { changedFiles, describeDifference, type Difference } from '../../evidence/comparison.js';
 import { Displacements } from '../../evidence/displacement.js';
 import { findSealedModel } from '../../evidence/model/find.js';
+import type { BlobSource } from '../../ledger/blobs.js';
 import { displayPath, isUtf8Path } from '../../platform/files/names.js';
 import { joinUnnormalised } from '../../platform/files/paths.js';
+import type { Measured } from '../../platform/hashing/measure.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { isAtOrUnder, manifestOf, signedFiles, type SealedModel } from '../../evidence/model/files.js';
 import { modelKeyOf, signModel } from '../../proofs/model-signature.js';
@@ -28,6 +30,17 @@ function requireSignable(model: SealedModel): void {
   if (signedFiles(model).length === 0) throw refusal('it holds no file; name another output');
 }
 
+/** The rest of the output may have changed, as when its checkpoints were deleted. */
+function differenceIn(
+  { output, path }: SealedModel,
+  now: Measured,
+  blobs: BlobSource,
+): Difference | undefined {
+  return changedFiles(blobs.text(output.digest), now.listing ?? '[]')
+    .map((file) => ({ ...file, path: `${output.path}/${file.path}` }))
+    .find((file) => isAtOrUnder(file.path, path));
+}
+
 /** Returns the SHA-256 of each file by its name, and the junk files beside them. It throws unless the model is as sealed. */
 async function hashModel(
   { ledger, run, scanner }: RunContext,
@@ -43,7 +56,7 @@ async function hashModel(
   // Only a scan of the folder shows a file that was added.
   const isScanned = !displacement && model.kind === 'folder';
   const measured = isScanned ? await scanner.output(model.output.path) : undefined;
-  const difference = isScanned && differenceOf(model.output, measured, ledger.store.blobs);
+  const difference = measured && differenceIn(model, measured, ledger.store.blobs);
   if (difference) {
     throw new TritiumError(
       'altered',

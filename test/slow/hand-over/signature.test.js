@@ -61,6 +61,7 @@ test('model_signing accepts a signed folder or file under any name, and refuses 
   await sign(box.path('model.gguf'), 'file.sig');
   cpSync(box.path('model.gguf'), box.path('../renamed.gguf'));
   t.like(await stockVerify(box, '../renamed.gguf', 'file.sig', 'model.pem'), { status: 0 });
+  box.write('out/notes.txt', 'a change outside the part that is signed');
   t.regex((await sign('out/linked', 'linked.sig')).stdout, /--allow_symlinks/);
   t.like(await stockVerify(box, 'out/linked', 'linked.sig', 'model.pem', '--allow_symlinks'), { status: 0 });
 

@@ -61,5 +61,6 @@ export function define(command: Command): void {
       mounts,
     )
     .option('--yes', 'run its commands without asking')
+    .optionsGroup('Options:')
     .action(replay);
 }

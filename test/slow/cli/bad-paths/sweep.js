@@ -27,6 +27,10 @@ const COMMANDS = `
   verify --run <work --dir <.
   audit prove --anchor <anchor
   audit attest <work --output >new
+  audit sign work <model --output >new
+  audit card work <model --output >new
+  audit replay <bundle --data <none --mount <.
+  verify bundle --gate <none
   audit export <work --output >new --anchor <anchor
   audit unpack <bundle --output >new
   audit why <model
