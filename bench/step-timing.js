@@ -1,6 +1,7 @@
 /** Times a training step at SmolLM2-135M's geometry, on generated weights, in tritium and in PyTorch eager. */
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
+import { GRIDS, writeBlocks } from '../test/engine/support/blocks.js';
 import { settingsOf } from '../test/engine/support/driving.js';
 import { writeStart } from '../test/engine/support/ladder.js';
 import {
@@ -24,8 +25,9 @@ export const GEOMETRY = {
 const WARM_UP_STEPS = 1;
 
 /** Writes weights as small as PyTorch's initial ones. Matrices are slices of one noise buffer. */
-export function writeStepModel(geometry, { ladder = false } = {}) {
+export function writeStepModel(geometry, { ladder = false, blocks = false } = {}) {
   if (ladder) return writeStart(geometry);
+  if (blocks) return writeBlocks(geometry, () => GRIDS.IQ4_NL);
   const pool = uniform('bench', geometry.vocab * geometry.hidden).map((value) => value / 32);
   let start = 0;
   return writeModel(geometry, (name, count) => {

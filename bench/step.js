@@ -2,7 +2,7 @@
  * Times a training step at SmolLM2-135M's geometry, on generated weights, beside PyTorch eager.
  *
  *   node bench/step.js [--python INTERPRETER] [--tokens 32,128,512] [--steps 5] [--threads N] [--recompute]
- *                      [--ladder] [--clip] [--fast]
+ *                      [--ladder | --blocks [--train-codes]] [--clip] [--fast]
  */
 import { cpus, loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -17,11 +17,13 @@ const { values: flags } = parseArgs({
     threads: { type: 'string' },
     recompute: { type: 'boolean', default: false },
     ladder: { type: 'boolean', default: false },
+    blocks: { type: 'boolean', default: false },
+    'train-codes': { type: 'boolean', default: false },
     clip: { type: 'boolean', default: false },
     fast: { type: 'boolean', default: false },
   },
 });
-if (flags.python && (flags.ladder || flags.clip)) {
+if (flags.python && (flags.ladder || flags.blocks || flags.clip)) {
   throw new Error('the PyTorch peer takes only the plain absmean step; leave out --python');
 }
 const steps = Number(flags.steps);
@@ -41,6 +43,7 @@ for (const seqLen of flags.tokens.split(',').map(Number)) {
     recomputeActivations: flags.recompute,
     clipNorm: flags.clip ? 1 : null,
     ...(flags.ladder && { quantiser: { kind: 'ladder', gainRate: 0.1 } }),
+    ...(flags.blocks && { quantiser: { kind: 'blocks', gainRate: 0.1, trainsCodes: flags['train-codes'] } }),
   });
   const parts = [`${seqLen} tokens: tritium ${ours.toFixed(0)} ms`];
   if (flags.python) {

@@ -1,4 +1,4 @@
-"""Records what autograd, clip_grad_norm_ and torch's AdamW make of block students, with frozen and trained codes.
+"""Records what autograd, clipping and torch's AdamW make of block students, with frozen and trained codes.
 
 Each model's matrices lie on several grids. test/engine/support/blocks.js derives the same values.
 """
