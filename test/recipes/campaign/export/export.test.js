@@ -5,8 +5,10 @@ import test from 'ava';
 import { fromHalf, readFloats, toHalf } from '../../../../dist/formats/float-arrays.js';
 import { exportContents, summariseExport } from '../../../../dist/recipes/campaign/export/export.js';
 import { publishExport } from '../../../../dist/recipes/campaign/export/publish.js';
+import { matrixWeights } from '../../../../dist/recipes/campaign/export/weights.js';
 import { readModelFolder } from '../../../../dist/recipes/campaign/model/folder.js';
 import { openModel } from '../../../../dist/recipes/campaign/model/open.js';
+import { matricesOf } from '../../../../dist/recipes/campaign/rules/tensors.js';
 import { refuses } from '../../../formats/helpers.js';
 import { Sandbox } from '../../../support/sandbox.js';
 import { FIXTURES } from '../campaign-folder.js';
@@ -101,6 +103,29 @@ test("a ladder's exports: its very values for transformers, and the smallest exa
     [],
   );
   t.is(box.read('hf/tokenizer.json'), readFileSync(join(TEACHER, 'tokenizer.json'), 'utf8'));
+});
+
+test('one plane becomes Q2_0 for a GPU, with the same values, and each export says what else to consider', async (t) => {
+  const box = new Sandbox(t);
+  const values = await writeLadderArtifact(TEACHER, box.path('model.gguf'), () => 1);
+  const exported = (...flags) => box.json('campaign', 'export', 'model.gguf', '--format', 'gguf', ...flags);
+
+  const [plain, forGpu] = [await exported('--output', 'cpu.gguf'), await exported('--output', 'gpu.gguf', '--gpu')];
+
+  t.regex(plain.advice.join('\n'), /--for llama.cpp.*\n.*no kernel for TQ1_0; .* --gpu$/);
+  t.regex(forGpu.advice.join('\n'), /--for llama.cpp.*\nQ2_0 needs/);
+  t.deepEqual(forGpu.types.map(({ type }) => type).sort(), ['F32', 'Q2_0', 'Q4_0']);
+  for (const name of ['cpu.gguf', 'gpu.gguf']) {
+    const { model } = await openModel(box.path(name));
+    const isSame = (matrix) =>
+      [...matrixWeights(model, matrix).values()].every((row, index) =>
+        row.every((value, col) => value === values[matrix.name][index * matrix.cols + col]),
+      );
+    t.true(matricesOf(model.dimensions).every(isSame));
+  }
+  const opened = await openModel(box.path('model.gguf'));
+  await refuses(t, () => exportContents({ opened, format: 'gguf', pad: true }), /--pad is for a model that is not/);
+  await refuses(t, () => exportContents({ opened, format: 'hf', gpu: true }), /--gpu needs --format gguf/);
 });
 
 test('an export appears whole or not at all, and replaces nothing', async (t) => {
