@@ -125,8 +125,14 @@ for (const [changes, message] of [
   [{ quantiser: 'blocks' }, /quantiser must be a JSON object with a kind/],
   [{ quantiser: { kind: 'block' } }, /quantiser\.kind must be "ladder" or "blocks"/],
   [{ quantiser: { kind: 'ladder', size: '80MB' } }, /unknown key "quantiser\.size"/],
-  [{ quantiser: { kind: 'blocks', size: '80MB', bits: 4 } }, /quantiser\.size takes the place of quantiser\.bits/],
-  [{ quantiser: { kind: 'blocks', size: 4.5 } }, /quantiser\.size must be a number of bytes, or a size such as 80MB/],
+  [
+    { quantiser: { kind: 'blocks', size: '80MB', bits: 4 } },
+    /quantiser\.size takes the place of quantiser\.bits/,
+  ],
+  [
+    { quantiser: { kind: 'blocks', size: 4.5 } },
+    /quantiser\.size must be a number of bytes, or a size such as 80MB/,
+  ],
   [{ quantiser: { kind: 'blocks', types: ['Q4_K_M'] } }, /quantiser\.types\.0 must be "Q2_0" or/],
   [{ quantiser: { kind: 'ladder', bits: 0 } }, /quantiser\.bits must be a number above 0/],
   [{ engine: 'cuda' }, /engine must be "auto" or "native" or "torch"/],

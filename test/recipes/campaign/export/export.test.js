@@ -108,9 +108,15 @@ test("a ladder's exports: its very values for transformers, and the smallest exa
 test('one plane becomes Q2_0 for a GPU, with the same values, and each export says what else to consider', async (t) => {
   const box = new Sandbox(t);
   const values = await writeLadderArtifact(TEACHER, box.path('model.gguf'), () => 1);
-  const exported = (...flags) => box.json('campaign', 'export', 'model.gguf', '--format', 'gguf', ...flags);
+  const opened = await openModel(box.path('model.gguf'));
+  async function exported(name, gpu) {
+    const request = { opened, format: 'gguf', gpu };
+    const contents = await exportContents(request);
+    await publishExport(contents.files, { draft: box.path('draft'), output: box.path(name) }, () => {});
+    return summariseExport(request, contents);
+  }
 
-  const [plain, forGpu] = [await exported('--output', 'cpu.gguf'), await exported('--output', 'gpu.gguf', '--gpu')];
+  const [plain, forGpu] = [await exported('cpu.gguf'), await exported('gpu.gguf', true)];
 
   t.regex(plain.advice.join('\n'), /--for llama.cpp.*\n.*no kernel for TQ1_0; .* --gpu$/);
   t.regex(forGpu.advice.join('\n'), /--for llama.cpp.*\nQ2_0 needs/);
@@ -123,8 +129,11 @@ test('one plane becomes Q2_0 for a GPU, with the same values, and each export sa
       );
     t.true(matricesOf(model.dimensions).every(isSame));
   }
-  const opened = await openModel(box.path('model.gguf'));
-  await refuses(t, () => exportContents({ opened, format: 'gguf', pad: true }), /--pad is for a model that is not/);
+  await refuses(
+    t,
+    () => exportContents({ opened, format: 'gguf', pad: true }),
+    /--pad is for a model that is not/,
+  );
   await refuses(t, () => exportContents({ opened, format: 'hf', gpu: true }), /--gpu needs --format gguf/);
 });
 

@@ -27,13 +27,19 @@ test("a block campaign's records must fit its model, its settings and its limit"
   t.is(problems({ quantiser: { bits: undefined, size: 6000 } }), '');
   for (const [changes, problem] of [
     [{ quantiser: { bits: 4.81 } }, /tensors take 4992 bytes, but the quantiser allows 4983/],
-    [{ quantiser: { bits: undefined, size: 5999 } }, /artifact takes 6000 bytes, but the quantiser allows 5999/],
+    [
+      { quantiser: { bits: undefined, size: 5999 } },
+      /artifact takes 6000 bytes, but the quantiser allows 5999/,
+    ],
     [{ quantiser: { types: ['Q8_0'] } }, /embed_tokens.weight the type Q4_0, which it cannot have/],
     [{ quantiser: { kind: 'ladder' } }, /is of another quantiser than ladder/],
     [{ calibrated: { types: TYPES.with(1, 'Q4_K') } }, /q_proj.weight the type Q4_K, which it cannot have/],
     [{ calibrated: { types: TYPES.with(1, 'Q8_0') } }, /matrix_bytes is 4608, but should be 5120/],
     [{ calibrated: { types: TYPES.slice(1) } }, /types is 7, but should be 8/],
-    [{ quantiser: { padding: 'never' }, calibrated: { widths: { ...WIDTHS, hidden: 256 } } }, /hidden is 256, but should be 32/],
+    [
+      { quantiser: { padding: 'never' }, calibrated: { widths: { ...WIDTHS, hidden: 256 } } },
+      /hidden is 256, but should be 32/,
+    ],
     [{ artifact: { tensor_bytes: 4991 } }, /tensor_bytes is 4991, but the matrices and norms take 4992/],
   ])
     t.regex(problems(changes), problem);

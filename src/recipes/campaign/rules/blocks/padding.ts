@@ -46,6 +46,8 @@ function roundUp(value: number, step: number): number {
  */
 export function fullPadding(model: Dimensions, ownHeadDim: boolean): Widths {
   const intermediate = roundUp(model.intermediate, WIDE_BLOCK);
+  // A wider stream needs a smaller epsilon, which q/k norms would share.
+  if (model.qk_norm) return { ...widthsOf(model), intermediate };
   let hidden = roundUp(model.hidden, WIDE_BLOCK);
   if (ownHeadDim) return { hidden, intermediate, heads: model.heads };
   while (hidden % (model.kv_heads * model.head_dim) !== 0) hidden += WIDE_BLOCK;

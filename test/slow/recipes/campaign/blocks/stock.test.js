@@ -61,6 +61,7 @@ const CASES = {
     padding: 'always',
     config: { ...NARROW, model_type: 'qwen2', num_attention_heads: 6 },
   },
+  // Its q/k norms share the stream's epsilon, so only its MLP is padded.
   qwen3: { tokenizer: 'qwen', padding: 'always', config: { ...NARROW, model_type: 'qwen3', head_dim: 64 } },
   smollm3: {
     tokenizer: 'tekken',
@@ -169,7 +170,8 @@ ava.before(async () => {
 ava.after.always(() => Promise.all(cleanUps.map((cleanUp) => cleanUp())));
 
 test('the cases have every type, with and without padding', (t) => {
-  for (const name of ['llama', 'qwen3']) t.deepEqual(new Set(made[name].types), new Set(TYPES));
+  for (const name of ['llama', 'smollm3'])
+    t.deepEqual([...new Set(made[name].types)].sort(), TYPES.toSorted());
 });
 
 for (const [name, { padding }] of Object.entries(CASES)) {
@@ -184,7 +186,10 @@ for (const [name, { padding }] of Object.entries(CASES)) {
       t.is(type, types[index]);
       t.true(haveSameValues(kept(values), kept(weights[index])), `${matrix.name} in ${type}`);
     }
-    t.is(opened.model.dimensions.hidden, padding === 'never' ? source.dimensions.hidden : 256);
+    t.is(
+      opened.model.dimensions.hidden,
+      padding === 'never' || name === 'qwen3' ? source.dimensions.hidden : 256,
+    );
     near(t, await scored(opened, windows), perplexity, 1e-5);
     // llama.cpp also rounds activations, to eight bits.
     near(t, await llamaPerplexity(path, text), perplexity, 1e-2);
@@ -216,6 +221,7 @@ test("a padded F16 export keeps the model's function, and llama-quantize's files
     'Q5_1',
     'Q4_K_S',
     'Q4_1',
+    'Q4_0',
     'IQ4_XS',
     'Q3_K_M',
     'Q2_K',
@@ -239,7 +245,7 @@ test("a padded F16 export keeps the model's function, and llama-quantize's files
       seen.add(type);
     }
   }
-  t.deepEqual(new Set([...seen, 'Q4_0']), new Set([...TYPES, 'BF16', 'Q5_1', 'Q4_1', 'TQ2_0', 'TQ1_0']));
+  t.deepEqual([...seen].sort(), [...TYPES, 'BF16', 'Q5_1', 'Q4_1', 'TQ2_0', 'TQ1_0'].sort());
   const stockFile = await openModel(`${padded.path}.Q4_K_S`);
   near(t, await scored(stockFile, windows), await llamaPerplexity(stockFile.path, text), 1e-2);
   const codebook = await quantised(padded, 'IQ3_S');
