@@ -16,6 +16,6 @@ function tritium(...words) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-tritium('distill', 'teacher', '--text', 'moby-dick.txt', '--output', 'out/tiny', '--budget', '10m');
+tritium('distill', 'teacher', '--text', 'moby-dick.txt', '--output', 'out/tiny');
 tritium('status');
 tritium('verify');

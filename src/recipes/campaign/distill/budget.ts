@@ -15,7 +15,8 @@ const MAX_STEPS = 1_000_000;
 /** Nearly every stage starts the engine and loads the model. Three load the student. */
 const STAGES = 10;
 const STUDENT_LOADS = 3;
-const PROCESS_START_MS = 500;
+/** A stage's guard, its isolation and its tokenizer together take about as long again as its process's start. */
+const START_FACTOR = 2;
 /** A checkpoint is written, synced, and hashed twice. The export reads the last one. */
 const CHECKPOINT_BYTES_PER_MS = 200e3;
 /** The ledger takes a step's events at least this fast. It matters only for a tiny model. */
@@ -47,7 +48,7 @@ export function estimatedMs(costing: Costing, steps: number): number {
   const scoredTokens =
     HELD_OUT_PASSES * costing.heldOutTokens + 2 * GENERAL_TOKENS + (pauses + 1) * validationTokens;
   return sum([
-    STAGES * (PROCESS_START_MS + costing.engineStartMs + timings.loadModel),
+    STAGES * (START_FACTOR * timings.startProcess + costing.engineStartMs + timings.loadModel),
     STUDENT_LOADS * timings.loadStudent,
     timings.write * windowsToWrite(turns, costing.share, schedule, config.seq_len),
     timings.observe * Math.min(schedule.calibrationWindows, turns) + timings.round,

@@ -39,6 +39,12 @@ function comparisons(request: DistillRequest, { config, paths }: CampaignFile, m
     ['generated', generated?.share ?? 0, request.generatedShare],
     ['teacher', config.teacher === 'live', request.teacher && request.teacher === 'live'],
     ['evaluation_corpus', isSet(config.evaluation_corpus), isSet(request.text ?? request.heldOut)],
+    // With a share of 1, a text is only validated and scored on.
+    [
+      'corpus',
+      isSet(config.corpus ?? config.validation_corpus),
+      request.generatedShare === 1 ? undefined : isSet(request.text),
+    ],
     ['seq_len', config.seq_len, request.seqLen],
     ['steps', config.steps, request.steps],
     ['windows_per_step', config.windows_per_step ?? 1, request.windowsPerStep],

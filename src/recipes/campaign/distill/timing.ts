@@ -1,7 +1,10 @@
 /** Times the parts of a campaign on this machine, before any of it has run. */
+import { execFile } from 'node:child_process';
 import { closeSync, writeSync } from 'node:fs';
 import { tmpdir } from 'node:os';
+import { promisify } from 'node:util';
 import { bytesOf } from '../../../formats/bytes.js';
+import { packagePath } from '../../../platform/installation.js';
 import { allocationProblem } from '../config/block-limits.js';
 import type { CampaignConfig } from '../config/schema.js';
 import { fitTrainingSettings } from '../engine/capacity.js';
@@ -22,6 +25,7 @@ import { matricesOf, matrixLengths, sum } from '../rules/tensors.js';
 
 /** All in milliseconds. */
 export interface Timings {
+  readonly startProcess: number;
   readonly loadModel: number;
   readonly loadStudent: number;
   readonly step: number;
@@ -199,6 +203,12 @@ async function timeScoring(engine: Engine, { model, windows }: Slice): Promise<n
     .finally(() => scorer.close());
 }
 
+/** A stage's help takes as long as starting Node and loading the stage's code. */
+async function timeProcessStart(): Promise<number> {
+  const words = [packagePath('bin/tritium.js'), 'campaign', 'stage', '--help'];
+  return (await timed(() => promisify(execFile)(process.execPath, words)))[0];
+}
+
 export async function timeCampaign(trial: Trial): Promise<Timings> {
   const slice = sliceOf(trial);
   const scale = sum(matrixLengths(trial.source.dimensions)) / sum(matrixLengths(slice.dimensions));
@@ -207,6 +217,7 @@ export async function timeCampaign(trial: Trial): Promise<Timings> {
   if (trial.isOnGpu) await timeCalibration(trial, slice);
   const { observe, round } = await timeCalibration(trial, slice);
   return {
+    startProcess: await timeProcessStart(),
     observe: scale * observe,
     round: scale * round,
     score: scale * (await timeScoring(trial.engine, slice)),

@@ -47,6 +47,19 @@ test('calibration takes the first windows of training, once each, and none that 
   t.deepEqual(chosen(1, 64), [0, 3]);
 });
 
+test("the teacher's windows are interleaved evenly with the corpus's, and each kind has its own epochs", (t) => {
+  const params = { steps: 4, windows_per_step: 3, generated: { windows: 5, share: 0.75 } };
+  const shuffled = upTo(20).flatMap(windowOrder({ ...params, shuffle_seed: '7' }, 5));
+  const teachers = shuffled.filter((window) => window >= 5);
+
+  t.is(upTo(4).map(windowOrder(params, 2)).join(' '), '0,2,3 4,1,5 6,2,0 3,4,5');
+  t.deepEqual(upTo(3).flatMap(windowOrder({ generated: { windows: 2, share: 1 } }, 0)), [0, 1, 0]);
+  t.deepEqual(shuffled.filter((window) => window < 5).slice(0, 10), [0, 3, 4, 2, 1, 4, 3, 2, 0, 1]);
+  t.deepEqual(teachers.slice(5, 10).sort(), [5, 6, 7, 8, 9]);
+  t.notDeepEqual(teachers.slice(5, 10), teachers.slice(0, 5));
+  t.deepEqual(calibrationWindows({ ...params, quantiser: { calibration_windows: 6 } }, 1), [0, 1, 2, 3, 4]);
+});
+
 test('the rate rises in a line, then falls along half a cosine towards its floor', (t) => {
   const rates = (schedule) =>
     upTo(5).map((step) => learningRate({ adam: { lr: 2 }, steps: 5, schedule }, step));

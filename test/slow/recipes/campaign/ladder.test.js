@@ -150,18 +150,22 @@ test('a grown Qwen with no tokenizer is calibrated too, once its validation is k
 test('distill with no options ends near the source, and says how to use the result', async (t) => {
   const box = new CampaignFolder(t);
 
-  const [{ stdout, stderr, status }, live] = await Promise.all([
+  const [{ stdout, stderr, status }, alone] = await Promise.all([
     box.tritium('distill', TEACHER, '--text', TEXT),
-    box.json('distill', TEACHER, '--text', TEXT, '--teacher', 'live', '--output', 'live'),
+    box.json('distill', TEACHER, '--text', TEXT, '--generated-share', '0', '--output', 'alone'),
   ]);
 
   t.is(status, 0, stderr);
-  const { quantisation, teacher, evaluation } = JSON.parse(box.read('teacher-ternary/report.json'));
-  t.like(teacher, { kind: 'sparse', entries: 124 });
+  const { quantisation, generated, evaluation } = JSON.parse(box.read('teacher-ternary/report.json'));
+  t.like(generated, { share: 0.75 });
+  t.like(JSON.parse(box.read('alone/report.json')), {
+    teacher: { kind: 'sparse', entries: 124 },
+    generated: undefined,
+  });
   t.true(quantisation.bits_per_weight <= 3.5);
   t.true(quantisation.perplexity_over_source < 1.35);
   t.true(evaluation.perplexity < quantisation.calibration.perplexity);
-  near(t, evaluation.perplexity, live.evaluation.perplexity, 0.03);
+  near(t, evaluation.perplexity, alone.evaluation.perplexity, 0.03);
   t.regex(stdout, /3\.\d\d bits a weight, at \d\.\d{3} times the source's perplexity/);
   const commands = [...stdout.matchAll(/^ {2}tritium (.*)$/gm)].map(([, line]) => line.match(/'.*'|\S+/g));
   t.is(commands.length, 3);

@@ -1,4 +1,5 @@
 // Whole campaigns on the torch engine, through the daemon.
+import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { assertNear } from '../../../../engine/support/driving.js';
 import { CampaignFolder, familyCampaign } from '../../../../recipes/campaign/campaign-folder.js';
@@ -103,7 +104,12 @@ test.serial("distill's own method gives much the same model on either engine", a
 
   const [found, expected] = await Promise.all(['torch', 'native'].map(distill));
 
-  t.like(found, { engine: { name: 'torch' }, teacher: { kind: 'sparse' } });
+  t.like(found, { engine: { name: 'torch' }, generated: { window_count: 12 } });
+  // In f32, a draw only rarely falls between the two engines' sums.
+  const [own, other] = ['torch', 'native'].map((engine) =>
+    readFileSync(box.path(engine, 'checkpoints/teacher-text.ttxt')).subarray(52),
+  );
+  t.true(own.filter((byte, index) => byte === other[index]).length > 0.8 * own.length);
   assertNear(t, found.evaluation.perplexity / expected.evaluation.perplexity, 1, 0.02);
   t.like(await box.tritium('verify'), { status: 0 });
 });
