@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from tritium_engine.calibration import block_calibrator
 from tritium_engine.calibration.calibrate import calibrate
 from tritium_engine.contract import Json
 from tritium_engine.device import Device
@@ -41,16 +42,20 @@ class Engine:
     def load_student(self, model: Json, settings: Json) -> Student:
         """With several ranks, each step's input must hold only this rank's share of `windowsPerStep`."""
         source, parsed = ModelSource(model), Settings(settings, self._peers.size)
-        memory.require_memory(self.device, source.architecture, parsed)
+        memory.require_memory(self.device, source, parsed)
         return Student(self.device, source, parsed, self._peers)
 
     def calibrate(self, model: Json, calibration: Json) -> Iterator[tuple[int, int]]:
         return calibrate(self.device, ModelSource(model), calibration)
 
+    def load_calibrator(self, model: Json, options: Json) -> block_calibrator.BlockCalibrator:
+        return block_calibrator.BlockCalibrator(self.device, ModelSource(model), options)
+
+    def calibrator_memory(self, model: Json, options: Json) -> memory.Memory:
+        return block_calibrator.measure(self.device, ModelSource(model).architecture, options)
+
     def student_memory(self, model: Json, settings: Json) -> memory.Memory:
-        return memory.measure(
-            self.device, ModelSource(model).architecture, Settings(settings, self._peers.size)
-        )
+        return memory.measure(self.device, ModelSource(model), Settings(settings, self._peers.size))
 
     def memory_peaks(self) -> dict[str, int]:
         """This process's high-water marks."""

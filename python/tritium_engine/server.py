@@ -17,6 +17,7 @@ from tritium_engine.failure import EngineError
 from tritium_engine.hardware import Gpu, open_cuda_device
 from tritium_engine.link import Link, Message
 from tritium_engine.ranks import Ranks
+from tritium_engine.training.memory import Memory
 
 
 def _code_digest() -> str:
@@ -33,6 +34,13 @@ def _queued(first: Message, steps: SimpleQueue[Message | None]) -> Iterator[Mess
             steps.put(None)
             return
         yield step
+
+
+def _totals(needs: Memory, gpu: Gpu | None) -> Message:
+    return {
+        "host": sum(needs["host"].values()),
+        "gpu": gpu and {"needed": sum(needs["device"].values()), "free": gpu.sample()["free"]},
+    }
 
 
 class Server:
@@ -61,12 +69,13 @@ class Server:
         return blake3(Path(path).read_bytes()).hexdigest() if Path(path).is_file() else None
 
     def student_memory(self, model: Message, settings: Message) -> Message:
-        needs = self._engine.student_memory(model, settings)
-        return {
-            "host": sum(needs["host"].values()),
-            "gpu": self._gpu
-            and {"needed": sum(needs["device"].values()), "free": self._gpu.sample()["free"]},
-        }
+        return _totals(self._engine.student_memory(model, settings), self._gpu)
+
+    def calibrator_memory(self, model: Message, options: Message) -> Message:
+        return _totals(self._engine.calibrator_memory(model, options), self._gpu)
+
+    def load_calibrator(self, handle: int, model: Message, options: Message) -> None:
+        self._models[handle] = self._engine.load_calibrator(model, options)
 
     def load_fixed(self, handle: int, model: Message, planes: int | None) -> None:
         self._models[handle] = self._engine.load_fixed(model, planes)
@@ -91,7 +100,9 @@ class Server:
         return getattr(self._models[handle], method)(*arguments)
 
     def close(self, handle: int) -> None:
-        self._models.pop(handle).close()
+        # Samplers and calibrators are loaded on rank 0 only.
+        if handle in self._models:
+            self._models.pop(handle).close()
 
     def train(self, handle: int, steps: SimpleQueue[Message | None]) -> None:
         while (first := steps.get()) is not None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from block_models import BlockArrays, block_start
 from driving import residual_norms
 from models import Json, Values, architecture_of, generated, ladder_start, shapes_of
 from numpy.typing import NDArray
@@ -58,7 +59,16 @@ class AutogradStudent:
         self._masters = {name: tensor for name, tensor in self._source.items() if tensor.dim() == 2}
         self._gains: dict[str, Tensor] = {}
         self._rows: dict[str, tuple[Tensor, Tensor]] = {}
-        if settings["quantiser"]["kind"] == "ladder":
+        self._blocks: dict[str, BlockArrays] = {}
+        self._names, kind = list(self._masters), settings["quantiser"]["kind"]
+        if kind == "blocks":
+            for name in self._names:
+                start = self._blocks[name] = block_start(name, self._masters.pop(name).float().numpy())
+                self._gains[name] = torch.ones(start.scales.shape).double()
+                self._gains[f"{name} offsets"] = torch.ones(start.offsets.shape).double()
+                if settings["quantiser"]["trainsCodes"]:
+                    self._masters[name] = torch.tensor(start.codes + start.remainders / 256)
+        if kind == "ladder":
             for name, matrix in self._masters.items():
                 planes, scales, masters = (
                     torch.tensor(x).double() for x in ladder_start(name, matrix.float().numpy())
@@ -68,22 +78,43 @@ class AutogradStudent:
                     ((3 ** planes[:, None] - 1) / 2, scales[:, None]),
                 )
                 self._gains[name] = torch.ones_like(scales[:, None])
+        if kind != "absmean":
             self._gains |= {name: torch.ones_like(self._source[name]) for name in residual_norms(geometry)}
         self._trained = [
-            tensor.requires_grad_() for tensor in (*self._masters.values(), *self._gains.values())
+            tensor.requires_grad_()
+            for tensor in (*self._masters.values(), *self._gains.values())
+            if tensor.numel()
         ]
         adam = settings["adam"]
         groups = [
-            {"params": list(self._masters.values()), "weight_decay": adam["weightDecay"]},
+            {
+                "params": list(self._masters.values()),
+                "weight_decay": 0 if self._blocks else adam["weightDecay"],
+            },
             {"params": list(self._gains.values()), "weight_decay": 0},
         ]
         self._optimiser = torch.optim.AdamW(groups, betas=(adam["beta1"], adam["beta2"]), eps=adam["eps"])
 
     def weights(self) -> dict[str, Tensor]:
         norms = {name: self._source[name] * gain for name, gain in self._gains.items() if gain.dim() == 1}
-        return self._source | norms | {name: self._matrix(name) for name in self._masters}
+        return self._source | norms | {name: self._matrix(name) for name in self._names}
+
+    def _block_matrix(self, name: str, start: BlockArrays) -> Tensor:
+        def by_column(values: NDArray[np.float16], gains: Tensor, multipliers: NDArray[np.integer]) -> Tensor:
+            products = torch.tensor(values).double() * gains
+            return start.by_column(_straight_through(products, products.half()), torch.tensor(multipliers))
+
+        table = torch.tensor(start.grid["levels"]).double()
+        masters = self._masters.get(name, torch.tensor(start.codes).double())
+        levels = _straight_through(
+            masters * table.diff().mean(), table[masters.round().clamp(0, len(table) - 1).long()]
+        )
+        offsets = by_column(start.offsets, self._gains[f"{name} offsets"], start.offset_multipliers)
+        return by_column(start.scales, self._gains[name], start.multipliers) * levels - offsets
 
     def _matrix(self, name: str) -> Tensor:
+        if name in self._blocks:
+            return self._block_matrix(name, self._blocks[name])
         masters = self._masters[name]
         if name in self._rows:
             tops, scales = self._rows[name]
@@ -116,6 +147,8 @@ class AutogradStudent:
         for name, (tops, _) in self._rows.items():
             self._masters[name].data.clamp_(-tops - 0.5, tops + 0.5)
             self._gains[name].data.clamp_(min=0)
+        for name in self._blocks.keys() & self._masters.keys():
+            self._masters[name].data.clamp_(-0.5, len(self._blocks[name].grid["levels"]) - 0.5)
         return loss.item(), norm.item()
 
     def state(self) -> NDArray[np.float64]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from block_models import grid_of
 from models import Folder, Json, contents_of, shapes_of
 from numpy.typing import NDArray
 
@@ -18,9 +19,15 @@ def residual_norms(geometry: Json) -> list[str]:
 
 
 def state_length(geometry: Json, settings: Json) -> int:
-    matrices = [shape for shape in shapes_of(geometry).values() if len(shape) == 2]
-    gains = sum(rows for rows, _ in matrices) + len(residual_norms(geometry)) * geometry["hidden"]
-    return int(sum(map(math.prod, matrices)) + (gains if settings["quantiser"]["kind"] == "ladder" else 0))
+    quantiser, length = settings["quantiser"], 0
+    for name, (rows, *cols) in shapes_of(geometry).items():
+        if cols and quantiser["kind"] == "blocks":
+            grid = grid_of(name)
+            gains = math.ceil(cols[0] / grid["blockSize"]) * (2 if grid["maxOffsetMultiplier"] else 1)
+            length += rows * (cols[0] * quantiser["trainsCodes"] + gains)
+        elif cols:
+            length += rows * (cols[0] + (quantiser["kind"] == "ladder"))
+    return int(length + (quantiser["kind"] != "absmean") * len(residual_norms(geometry)) * geometry["hidden"])
 
 
 def save(folder: Folder, student: Student, length: int, shards: int = 1) -> list[Json]:

@@ -126,7 +126,7 @@ def test_bad_checkpoints_are_refused(engine: Engine, folder: Folder) -> None:
 def test_a_scale_beyond_f16_is_not_exported(engine: Engine, folder: Folder) -> None:
     model = folder.model(GEOMETRY, lambda _, shape: np.full(shape, 7e4, np.float32))
     with pytest.raises(EngineError, match="row 0, plane 0 is too large for f16"):
-        engine.load_student(model, settings_of()).export_planes([folder.write() for _ in range(9)])
+        engine.load_student(model, settings_of()).export_weights([folder.write() for _ in range(9)])
 
 
 @pytest.mark.parametrize(

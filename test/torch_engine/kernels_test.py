@@ -9,7 +9,17 @@ from torch import Tensor
 
 from tritium_engine.kernels.fused import FusedKernels
 from tritium_engine.kernels.plain import Kernels
-from tritium_engine.kernels.shapes import AdamState, HeadConstants, HeadShape, Ladder, Rows, UpdateControl
+from tritium_engine.kernels.shapes import (
+    AdamState,
+    BlockGradients,
+    Blocks,
+    GainKind,
+    HeadConstants,
+    HeadShape,
+    Ladder,
+    Rows,
+    UpdateControl,
+)
 
 
 class Operands:
@@ -172,12 +182,47 @@ def test_ladder(compare: Compare, rows: Rows, halted: int) -> None:
     compare(run)
 
 
-@pytest.mark.parametrize(("are_scales", "halted"), [(True, 0), (False, 0), (True, 1)])
-def test_gains(compare: Compare, are_scales: bool, halted: int) -> None:
+@pytest.mark.parametrize(("kind", "halted"), [*((kind, 0) for kind in GainKind), (GainKind.ROW_SCALES, 1)])
+def test_gains(compare: Compare, kind: GainKind, halted: int) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         (values, gradient, bases), gains, control = make.f32(3, 1100), make.state(1100), make.control(halted)
-        kernels.update_gains(values, gains, gradient, bases, control, are_scales=are_scales)
+        kernels.update_gains(values, gains, gradient, bases, control, kind)
         return [values, *gains, control.non_finite]
+
+    compare(run)
+
+
+@pytest.mark.parametrize(
+    ("block_size", "group_size", "has_offsets", "halted"),
+    [(32, 32, False, 0), (256, 16, True, 0), (192, 64, True, 1)],
+)
+def test_blocks(compare: Compare, block_size: int, group_size: int, has_offsets: bool, halted: int) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        # The last row is outside the matrix, and must stay as it is.
+        (frozen, weights), gradient, control = (
+            make.activation(2, 6, 320),
+            make.f32(5, 320),
+            make.control(halted),
+        )
+        state = AdamState(*(array.view(6, 320) for array in make.state(6 * 320, 9)))
+        state.masters[0, :8] = torch.arange(-0.5, 7)
+        scales, offsets, previous, *sums = make.f32(6, 6, -(-320 // block_size))
+        multipliers = (make.integers(64, 6, 320 // group_size) - 32).to(torch.int8)
+        offset_multipliers = make.integers(256, 6, 320 // group_size).to(torch.uint8)
+        codes = make.integers(7, 6, 320).to(torch.uint8)
+        levels = make.integers(40, 7).cumsum(0) - 100.0
+        blocks = Blocks(levels, 2.5, block_size, scales, offsets, multipliers, offset_multipliers, codes)
+        targets = BlockGradients(*(array[:5] for array in sums))
+        if not has_offsets:
+            blocks = blocks._replace(offsets=None, offset_multipliers=None)
+            targets = BlockGradients(targets.scales, None, None)
+        blocks = blocks.of_rows(slice(5))
+
+        kernels.dequantise_blocks(frozen[:5], blocks)
+        kernels.blocks_backward(targets, gradient, blocks)
+        within = AdamState(*(array[:5] for array in state))
+        kernels.update_codes(weights[:5], within, gradient, blocks, previous[:5], control)
+        return [frozen, *sums, weights, *state, codes.float(), control.non_finite]
 
     compare(run)
 
@@ -199,5 +244,5 @@ def test_an_update_reports_what_it_leaves_non_finite(
         ladder = Ladder(make.integers(2, 200).to(torch.int8), *make.f32(3, 8).abs())
         kernels.update_ladder(weights, state, 0, gradient, rows, ladder, control)
     else:
-        kernels.update_gains(weights, state, gradient, bases, control, are_scales=True)
+        kernels.update_gains(weights, state, gradient, bases, control, GainKind.ROW_SCALES)
     assert control.non_finite.item() == 1

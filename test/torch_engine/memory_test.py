@@ -45,7 +45,7 @@ def grow(path: str) -> None:
     losses_of(student, steps)
     student.score_window(steps[0]["windows"][0]["tokens"])
     save(folder, student, state_length(GEOMETRY, settings))
-    student.export_planes([folder.write() for _ in range(1 + 7 * GEOMETRY["layers"])])
+    student.export_weights([folder.write() for _ in range(1 + 7 * GEOMETRY["layers"])])
     print(json.dumps([predicted, engine.memory_peaks()["hostResidentBytes"] - before]))
 
 

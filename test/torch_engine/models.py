@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from blake3 import blake3
+from block_models import block_start, grid_of
 from numpy.typing import NDArray
 
 Json = dict[str, Any]
@@ -19,6 +20,8 @@ ODD = {"layers": 5, "hidden": 27, "intermediate": 45, "vocab": 67, "heads": 4, "
 QWEN = {**ODD, "layers": 2, "tiedHead": False, "qkvBias": True, "qkNorm": True}
 ABSMEAN = {"kind": "absmean", "planes": 2}
 LADDER = {"kind": "ladder", "gainRate": 0.25}
+FROZEN = {"kind": "blocks", "gainRate": 0.25, "trainsCodes": False}
+CODES = {**FROZEN, "trainsCodes": True}
 SPARSE = {"kind": "sparse", "entries": 8}
 
 
@@ -123,6 +126,15 @@ class Folder:
         tensors = {}
         for name, shape in shapes_of(geometry).items():
             arrays, encoding = (values(name, shape),), "f32"
+            if quantiser["kind"] == "blocks" and len(shape) == 2:
+                position = self.write(block_start(name, arrays[0]).encode())
+                tensors[name] = {
+                    **position,
+                    "encoding": "blocks",
+                    "grid": grid_of(name),
+                    "hasRemainders": True,
+                }
+                continue
             if quantiser["kind"] == "ladder" and len(shape) == 2:
                 arrays, encoding = ladder_start(name, arrays[0]), "ladder-start"  # type: ignore[assignment]
             tensors[name] = {**self.write(b"".join(a.tobytes() for a in arrays)), "encoding": encoding}

@@ -133,7 +133,7 @@ def test_offloading_updates_each_row_exactly_once(
     monkeypatch.setattr(state_module, "PIECE_ELEMENTS", 500)
     architecture = ModelSource(folder.model(QWEN)).architecture
     arena = Arena(engine.device)
-    state = state_module.OffloadedState(arena, architecture)
+    state = state_module.OffloadedState(arena, architecture.all_rows)
     numbers = torch.arange(architecture.rows, device=engine.device.torch_device)
 
     def add_row_numbers(staged: AdamState, origin: int, rows: Rows) -> None:

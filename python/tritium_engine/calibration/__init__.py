@@ -1,1 +1,1 @@
-"""Computes a ladder student's initial weights, by the same method as native/engine/calibration."""
+"""Computes a ladder or block student's start, by the same method as native/engine/calibration."""

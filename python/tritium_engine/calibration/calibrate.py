@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from tritium_engine.arena import Arena
 from tritium_engine.calibration.allocation import allocate_planes
 from tritium_engine.calibration.error_feedback import ErrorFeedback
 from tritium_engine.calibration.observer import Observer
@@ -34,10 +35,12 @@ def calibrate(device: Device, source: ModelSource, calibration: Json) -> Iterato
 def _work(device: Device, source: ModelSource, calibration: Json) -> Iterator[int]:
     architecture, torch_device = source.architecture, device.torch_device
     size = integer(calibration["matrixBytes"], "matrixBytes", 0)
-    sensitivities = Sensitivities(architecture, torch_device)
-    observer = Observer(device, source, sensitivities, len(calibration["windows"][0]["tokens"]))
+    sensitivities = Sensitivities(Arena(device), architecture, len(calibration["windows"][0]["tokens"]))
+    # One window at a time and in f32: any other batch would round differently, and stored starts must replay.
+    observer = Observer(Arena(device), sensitivities, 1, torch.float32)
+    observer.load(source)
     for window in calibration["windows"]:
-        observer.observe(window)
+        observer.observe([observer.parse(window)])
         yield 1
     del observer
     sensitivities.finish()

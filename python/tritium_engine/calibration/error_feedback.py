@@ -12,16 +12,25 @@ MIN_DIAGONAL = 0.01
 BLOCK = 64
 
 
+def check_finite(hessian: Tensor) -> None:
+    if not hessian.isfinite().all():
+        raise EngineError(
+            "stage", "the model's gradients are not finite; check its weights for extreme values"
+        )
+
+
+def typical_diagonal(ascending: Tensor) -> float:
+    """Returns the median of a sorted diagonal, or a small part of its maximum if most columns are unused."""
+    return max(float(ascending[len(ascending) // 2]), 1e-6 * float(ascending[-1]))
+
+
 class ErrorFeedback:
     def __init__(self, hessian: Tensor) -> None:
         """Factorises `hessian` [cols, cols], and overwrites it with the factor."""
-        if not hessian.isfinite().all():
-            raise EngineError(
-                "stage", "the model's gradients are not finite; check its weights for extreme values"
-            )
+        check_finite(hessian)
         # Rounding starts at the end, so the most sensitive columns have the most others to compensate.
         diagonal, self._order = hessian.diagonal().sort(stable=True)
-        median = max(float(diagonal[len(diagonal) // 2]), 1e-6 * float(diagonal[-1]))
+        median = typical_diagonal(diagonal)
         damped = hessian[self._order][:, self._order]
         damped.diagonal().add_(DAMPING * diagonal + max(MIN_DIAGONAL * median, 1e-30))
         upper = torch.linalg.cholesky(damped, upper=True)

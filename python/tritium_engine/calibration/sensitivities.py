@@ -5,19 +5,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from tritium_engine.arena import Arena
 from tritium_engine.failure import EngineError
-from tritium_engine.model.architecture import Architecture, Matrix
+from tritium_engine.kernels.matmul import weight_gradients
+from tritium_engine.model.architecture import LAYER_MEMBERS, Architecture, Matrix
 
-# Caps a token's weight at this multiple of the mean, since a few huge gradients would dominate otherwise.
+# Caps a token's weight at this multiple of its window's mean, or a few huge gradients would dominate.
 MAX_TOKEN_WEIGHT = 8
 # Row weights move this fraction of the way to their mean, to allow for text unlike the calibration text.
 ROW_SMOOTHING = 0.2
 VOCABULARY_SMOOTHING = 0.3
 # Errors in the layers compound and those in the head do not, so the head counts for less.
 VOCABULARY_DISCOUNT = 0.7
-# Which of a layer's matrices make up each fused matrix.
-FUSED_MATRICES = {"qkv": slice(0, 3), "output": slice(3, 4), "gate_up": slice(4, 6), "down": slice(6, 7)}
-LAYER_MATRICES = 7
 
 
 class Group(NamedTuple):
@@ -33,23 +32,22 @@ class Group(NamedTuple):
 
 
 class Sensitivities:
-    def __init__(self, architecture: Architecture, torch_device: torch.device) -> None:
-        def group(matrices: list[Matrix]) -> Group:
+    def __init__(self, arena: Arena, architecture: Architecture, window_length: int) -> None:
+        def group(members: range) -> Group:
+            matrices = architecture.matrices[members.start : members.stop]
             cols = matrices[0].cols
-            return Group(
-                matrices, torch.zeros(cols, cols, device=torch_device), torch.zeros((), device=torch_device)
-            )
+            return Group(matrices, arena.allocate("hessians", cols, cols), arena.allocate("hessians"))
 
-        matrices = architecture.matrices
-        self._embedding = group(matrices[:1])
-        self._head = self._embedding if architecture.tied_head else group(matrices[-1:])
+        self.architecture, self.window_length = architecture, window_length
+        self._embedding = group(range(1))
+        self._head = self._embedding if architecture.tied_head else group(architecture.members("head", 0))
         self._layers = {
-            (matrix_name, layer): group(matrices[1 + layer * LAYER_MATRICES :][members])
+            (matrix_name, layer): group(architecture.members(matrix_name, layer))
             for layer in range(architecture.layers)
-            for matrix_name, members in FUSED_MATRICES.items()
+            for matrix_name in LAYER_MEMBERS
         }
-        self._lookup_weight = torch.zeros((), dtype=torch.float64, device=torch_device)
-        self.row_weights = torch.zeros(architecture.rows, dtype=torch.float64, device=torch_device)
+        self._lookup_weight = arena.allocate("hessians", dtype=torch.float64)
+        self.row_weights = arena.allocate("hessians", architecture.rows, dtype=torch.float64)
         self.groups = [self._embedding, *self._layers.values()]
         if not architecture.tied_head:
             self.groups.append(self._head)
@@ -72,15 +70,23 @@ class Sensitivities:
     ) -> None:
         for layer, gradient, values in zip(layers, output_gradients, inputs, strict=True):
             group = self._head if matrix_name == "head" else self._layers[matrix_name, layer]
-            squares = gradient.square()
-            if group is not self._head:
+            if group is self._head:
+                # The logits are too wide to square a whole batch of them at once.
+                windows = gradient.split(self.window_length)
+                weights = torch.cat([window.float().square().sum(1) for window in windows])
+            else:
+                squares = gradient.float().square()
                 self.row_weights[group.row_numbers] += squares.sum(0)
+                weights = squares.sum(1)
             # Weight tokens by their squared gradient, or a window's first token would dominate with its huge
             # activations.
-            weights = squares.sum(1)
-            weights = weights.minimum(MAX_TOKEN_WEIGHT * weights.mean())
-            weighted = values * weights.sqrt()[:, None]
-            group.hessian.addmm_(weighted.T, weighted)
+            by_window = weights.view(-1, self.window_length)
+            weights = by_window.minimum(MAX_TOKEN_WEIGHT * by_window.mean(1, keepdim=True)).view(-1)
+            weighted = (values * weights.sqrt()[:, None]).to(values.dtype)
+            if weighted.dtype == group.hessian.dtype:
+                group.hessian.addmm_(weighted.T, weighted)
+            else:
+                weight_gradients(group.hessian[None], weighted[None], weighted[None], accumulate=True)
             group.total_token_weight.add_(weights.sum())
 
     def on_embedding_gradient(self, embedding_gradient: Tensor) -> None:

@@ -1,6 +1,7 @@
 """Argument types that the plain and fused kernels share."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from torch import Tensor
@@ -62,6 +63,12 @@ class Ladder(NamedTuple):
     previous_scales: Tensor  # per row: the scale that the gradient was computed with
 
 
+class GainKind(Enum):
+    NORMS = auto()
+    ROW_SCALES = auto()  # gains are clamped at zero, and values are rounded to f16
+    BLOCK_SCALES = auto()  # values are rounded to f16, and may change sign
+
+
 class UpdateControl(NamedTuple):
     """An update's scalars and flags. They live on the device, so that one CUDA graph serves every step."""
 
@@ -69,3 +76,70 @@ class UpdateControl(NamedTuple):
     clip: Tensor  # f32: the factor by which clipping scales the gradient
     halted: Tensor  # i32: if set, the state stays as it is and the weights are only rebuilt from it
     non_finite: Tensor  # i32: set by an update that leaves a weight non-finite
+
+
+class Blocks(NamedTuple):
+    """A matrix whose weight is scale * multiplier * levels[code] - offset * offset multiplier."""
+
+    levels: Tensor  # f32 [codes]
+    mean_gap: float  # between levels: the slope of the level against its master
+    block_size: int  # a row's last block may be shorter
+    scales: Tensor  # f32 [rows, blocks], with values that f16 holds
+    offsets: Tensor | None  # like `scales`
+    multipliers: Tensor  # i8 [rows, groups]
+    offset_multipliers: Tensor | None  # u8 [rows, groups]
+    codes: Tensor  # u8 [rows, cols]
+
+    @property
+    def group_size(self) -> int:
+        return self.codes.shape[1] // self.multipliers.shape[1]
+
+    def of_rows(self, rows: slice) -> "Blocks":
+        return self._replace(
+            scales=self.scales[rows],
+            offsets=None if self.offsets is None else self.offsets[rows],
+            multipliers=self.multipliers[rows],
+            offset_multipliers=None if self.offset_multipliers is None else self.offset_multipliers[rows],
+            codes=self.codes[rows],
+        )
+
+
+class BlockGradients(NamedTuple):
+    """Each is [rows, blocks]."""
+
+    scales: Tensor
+    offsets: Tensor | None
+    squares: Tensor | None  # the squared norm of the gradient of the block's masters
+
+
+class StepSearch(NamedTuple):
+    """The candidate steps and offsets of a group of weights, and the grid that they must fit.
+
+    With offsets, a group's extent is its range, zero included at the low end. Otherwise it is its largest
+    magnitude.
+    """
+
+    step_factors: Tensor  # [candidates]: step = extent * factor
+    lowest_levels: Tensor | None  # [candidates]: the level, in fractions, that the group's minimum lands on
+    nearest_levels: Tensor  # [2 * NEAREST_ORIGIN]: the level nearest to x is at floor(2 * x) + NEAREST_ORIGIN
+    multipliers: tuple[int, int]
+    max_offset_multiplier: int
+
+
+# Levels are whole numbers within int8, so the nearest one changes only at multiples of a half.
+NEAREST_ORIGIN = 256
+
+
+class Groups(NamedTuple):
+    """Groups of columns to round, each in the order of its rounding."""
+
+    weights: Tensor  # [rows, groups, size]; rows may be strided
+    targets: Tensor  # like `weights`: the weights, compensated for the errors of earlier groups
+    costs: Tensor  # [groups, size]: the loss of one unit of squared error
+    feedback: Tensor  # [groups, size, size]: the share of a column's error that each later column takes
+
+
+class RoundedGroups(NamedTuple):
+    positions: Tensor  # like `Groups.weights`: (compensated weight + offset) / step
+    errors: Tensor  # like `Groups.weights`: the weight minus its rounded value
+    choices: Tensor  # [(step, offset, loss), groups, rows]

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
 
+from torch import Tensor
+
 from tritium_engine.contract import Json, integer, number
 from tritium_engine.failure import EngineError
 from tritium_engine.kernels.shapes import HeadShape, Rows
 
 MAX_SIZE = 16_000_000
 MAX_LAYERS = 4096
+LAYER_MATRICES = 7
+# Which of a layer's matrices make up each fused matrix.
+LAYER_MEMBERS = {"qkv": slice(0, 3), "output": slice(3, 4), "gate_up": slice(4, 6), "down": slice(6, 7)}
 
 
 class Matrix(NamedTuple):
@@ -27,6 +32,9 @@ class Matrix(NamedTuple):
     @property
     def row_numbers(self) -> slice:
         return slice(self.first_row, self.first_row + self.rows)
+
+    def view(self, flat: Tensor) -> Tensor:
+        return flat[self.elements].view(self.rows, self.cols)
 
 
 class FusedMatrices(NamedTuple):
@@ -155,6 +163,19 @@ class Architecture:
             down=rows_from(down, self.hidden, *layers),
             head=rows_from(embedding if self.tied_head else self.matrices[-1], self.vocab),
         )
+
+    def members(self, fused_name: str, layer: int) -> range:
+        """Returns the indices of the matrices that make up a layer's fused matrix, or the head."""
+        indices = range(len(self.matrices))
+        if fused_name == "head":
+            return indices[:1] if self.tied_head else indices[-1:]
+        return indices[1 + layer * LAYER_MATRICES :][LAYER_MEMBERS[fused_name]]
+
+    @property
+    def rows_by_matrix(self) -> list[Rows]:
+        """Like `all_rows`, but with a range for each matrix."""
+        alignment = self.fused_matrices.embedding.alignment
+        return [Rows(m.start, m.first_row, m.rows, m.cols, alignment) for m in self.matrices]
 
     @property
     def all_rows(self) -> tuple[Rows, ...]:

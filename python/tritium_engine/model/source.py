@@ -8,14 +8,18 @@ from torch import Tensor
 from tritium_engine.contract import Json, choice, integer, number
 from tritium_engine.failure import EngineError
 from tritium_engine.files import File
-from tritium_engine.model import ladder, salt_rows
+from tritium_engine.kernels.shapes import Blocks
+from tritium_engine.model import blocks, ladder, salt_rows
 from tritium_engine.model.absmean import MAX_PLANES
 from tritium_engine.model.architecture import Architecture, Matrix
+from tritium_engine.model.blocks import Grid
 
 FLOATS = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
-QUANTISED = ("salt-rows", "ladder", "ladder-start")
+QUANTISED = ("salt-rows", "ladder", "ladder-start", "blocks")
 # Peak memory per weight while a matrix is read. The worst case is decoding ternary rows.
 READING_BYTES = 16
+# Stands for a matrix's grid in estimates of memory before calibration: one gain for 32 weights.
+ASSUMED_GRID = Grid(tuple(range(16)), 32, 16, (1, 1), 0)
 
 
 class ModelSource:
@@ -51,6 +55,22 @@ class ModelSource:
                 )
             return ladder.read_start(file, matrix.rows, matrix.cols)
 
+    def grid(self, matrix: Matrix) -> Grid:
+        tensor = self._tensors.get(matrix.name, {})
+        is_blocks = tensor.get("encoding") == "blocks" and not self._widening
+        return Grid.parse(tensor["grid"], matrix.name, matrix.cols) if is_blocks else ASSUMED_GRID
+
+    def block_start(self, matrix: Matrix) -> tuple[Blocks, Tensor | None]:
+        """Returns the matrix and any remainders."""
+        with self._open(matrix.name) as file:
+            tensor = self._tensors[matrix.name]
+            if tensor["encoding"] != "blocks" or self._widening:
+                raise EngineError(
+                    "input", f"{matrix.name} is not calibrated; a block student needs matrices of blocks"
+                )
+            has_remainders = tensor.get("hasRemainders", False)
+            return blocks.read(file, self.grid(matrix), matrix.rows, matrix.cols, has_remainders)
+
     def too_large(self, matrix: Matrix) -> EngineError:
         with self._open(matrix.name) as file:
             return file.refusal("holds values too large to quantise")
@@ -70,6 +90,11 @@ class ModelSource:
                 values = stored.float()
             elif encoding == "ladder":
                 values = torch.from_numpy(ladder.read(file, rows, cols, tensor["bytes"]))
+            elif encoding == "blocks":
+                stored_blocks, _ = blocks.read(
+                    file, Grid.parse(tensor["grid"], name, cols), rows, cols, False
+                )
+                values = blocks.weights_of(stored_blocks)
             elif encoding == "ladder-start":
                 values = torch.from_numpy(ladder.read_start(file, rows, cols).weights())
             else:

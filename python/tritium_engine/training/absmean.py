@@ -15,7 +15,7 @@ from tritium_engine.model.decoder import Decoder
 from tritium_engine.model.row_chunks import map_row_chunks
 from tritium_engine.model.source import ModelSource
 from tritium_engine.training.export import ExportStatistics, check_targets
-from tritium_engine.training.gradient import Gradient
+from tritium_engine.training.gradient import Gradient, sum_of_squares
 from tritium_engine.training.state import State
 
 
@@ -32,7 +32,7 @@ class AbsmeanTraining:
         """With the straight-through estimator, the masters' gradient equals the weights'."""
 
     def squared_norm(self) -> Tensor:
-        return self._gradient.squared_norm()
+        return sum_of_squares(self._gradient.flat)
 
     def update(self, control: UpdateControl, _gain_control: UpdateControl) -> None:
         kernels, weights = self._decoder.device.kernels, self._decoder.matrices.flat

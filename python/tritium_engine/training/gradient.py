@@ -6,42 +6,39 @@ import torch
 from torch import Tensor
 
 from tritium_engine.arena import Arena
-from tritium_engine.kernels.matmul import matmul, weight_gradients
-from tritium_engine.model.decoder import Decoder, Matrices
+from tritium_engine.kernels.matmul import matmul
+from tritium_engine.model.decoder import Decoder
 from tritium_engine.model.forward import Activations, ForwardPass
 from tritium_engine.training.backward import BackwardPass
 from tritium_engine.training.batch import Batch
+from tritium_engine.training.block_matrices import BlockMatrices
 from tritium_engine.training.loss import Loss
 from tritium_engine.training.settings import Settings
+from tritium_engine.training.sinks import ScaleSink, WeightSink
 
 # The flat gradient is zero-padded to chunks of this length, and its norm is summed chunk by chunk.
 NORM_CHUNK = 4096
 
 
-class MatrixGradients:
-    def __init__(self, matrices: Matrices) -> None:
-        self._matrices = matrices
-        self.accumulates = False
-
-    def on_linear_gradients(
-        self, matrix_name: str, layers: range, output_gradients: Tensor, inputs: Tensor
-    ) -> None:
-        stack = self._matrices.head[None] if matrix_name == "head" else getattr(self._matrices, matrix_name)
-        weight_gradients(
-            stack[layers.start : layers.stop], output_gradients, inputs, accumulate=self.accumulates
-        )
+def sum_of_squares(values: Tensor) -> Tensor:
+    """Sums in f32 only within a chunk, and makes no temporary of the array's size."""
+    whole = len(values) - len(values) % NORM_CHUNK
+    norms: Tensor = torch.linalg.vector_norm(values[:whole].view(-1, NORM_CHUNK), dim=1)
+    return norms.double().square().sum() + values[whole:].double().square().sum()
 
 
 class Gradient:
-    def __init__(self, arena: Arena, decoder: Decoder, settings: Settings) -> None:
+    def __init__(
+        self, arena: Arena, decoder: Decoder, settings: Settings, frozen: BlockMatrices | None
+    ) -> None:
+        """With `frozen` codes, `matrices` is the gradient of their scales and offsets, not of the weights."""
         architecture, tokens = decoder.architecture, settings.batch_tokens
         self._decoder, self._recomputes = decoder, settings.recomputes
-        size = architecture.elements + (decoder.norms.numel() if settings.is_ladder else 0)
+        count = architecture.elements if frozen is None else len(frozen.values)
+        size = count + (decoder.norms.numel() if settings.has_gains else 0)
         self.flat = arena.allocate("gradient", size + -size % NORM_CHUNK)
-        self.matrices = Matrices(self.flat[: architecture.elements], architecture)
-        self.norms = (
-            self.flat[architecture.elements : size].view(decoder.norms.shape) if settings.is_ladder else None
-        )
+        self.matrices = self.flat[:count]
+        self.norms = self.flat[count:size].view(decoder.norms.shape) if settings.has_gains else None
 
         # Segments are the same with and without recomputation, so both make the same calls and give the same
         # bits.
@@ -54,13 +51,17 @@ class Gradient:
         else:
             self._saved = [Activations(arena, decoder, len(segment), *batch) for segment in self._segments]
         self._forward = ForwardPass(arena, decoder, *batch)
-        self._sink = MatrixGradients(self.matrices)
+        self._sink = (
+            WeightSink(decoder, self.matrices)
+            if frozen is None
+            else ScaleSink(arena, decoder, frozen, self.matrices)
+        )
         self._backward = BackwardPass(arena, self._forward, self._sink, self.norms, slots)
         self.loss = Loss(arena, decoder, settings)
 
     def compute(self, batch: Batch, *, accumulate: bool) -> None:
         """Runs one batch forward and backward, and writes or adds to the flat gradient and the mean loss."""
-        self._sink.accumulates = accumulate
+        self._sink.start_batch(accumulate=accumulate)
         if not accumulate:
             self._clear_sums()
         self._forward.embed(self._residuals[0], batch.tokens)
@@ -75,22 +76,13 @@ class Gradient:
             if self._recomputes and segment is not self._segments[-1]:
                 self._run_segment(index)
             self._backward.layers_backward(self._saved[index], segment)
-        self._decoder.device.kernels.embedding_backward(
-            self.matrices.embedding, self._backward.residual, batch.tokens
-        )
-
-    def squared_norm(self) -> Tensor:
-        norms: Tensor = torch.linalg.vector_norm(self.flat.view(-1, NORM_CHUNK), dim=1)
-        return norms.double().square().sum()
+        self._sink.on_embedding_gradient(self._backward.residual, batch.tokens)
 
     def _run_segment(self, index: int) -> None:
         out, residual = self._residuals[index + 1], self._residuals[index]
         self._forward.layers_forward(out, self._saved[index], residual, self._segments[index])
 
     def _clear_sums(self) -> None:
-        """Zeroes the buffers that are only ever added to. Matmuls overwrite the rest."""
         self.loss.mean.zero_()
         if self.norms is not None:
             self.norms.zero_()
-        if not self._decoder.architecture.tied_head:
-            self.matrices.embedding.zero_()

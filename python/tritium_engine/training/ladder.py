@@ -10,28 +10,15 @@ from torch import Tensor
 from tritium_engine.arena import Arena
 from tritium_engine.contract import Json
 from tritium_engine.files import File
-from tritium_engine.kernels.shapes import AdamState, Ladder, Rows, UpdateControl
+from tritium_engine.kernels.shapes import AdamState, GainKind, Ladder, Rows, UpdateControl
 from tritium_engine.model import ladder
 from tritium_engine.model.decoder import Decoder
 from tritium_engine.model.row_chunks import map_row_chunks
 from tritium_engine.model.source import ModelSource
-from tritium_engine.training.export import ExportStatistics, check_targets
+from tritium_engine.training.export import ExportStatistics, export_exactly
+from tritium_engine.training.gains import Gains
 from tritium_engine.training.gradient import Gradient
 from tritium_engine.training.state import State
-
-
-class Gains:
-    """Trained gains, with values = bases * gains. They are small, so they are never offloaded."""
-
-    def __init__(self, arena: Arena, values: Tensor) -> None:
-        self.values = values
-        self.state = AdamState(*(arena.allocate("state", len(values)) for _ in AdamState._fields))
-        self.bases = arena.allocate("weights", len(values))
-        self.gradient = arena.allocate("gradient", len(values))
-
-    def start(self) -> None:
-        self.bases.copy_(self.values)
-        self.state.masters.fill_(1)
 
 
 class LadderTraining:
@@ -41,7 +28,8 @@ class LadderTraining:
         levels = arena.allocate("weights", decoder.architecture.elements, dtype=torch.int8)
         self._ladder = Ladder(levels, *(arena.allocate("weights", rows) for _ in range(3)))
         self._planes = arena.allocate("weights", rows, dtype=torch.uint8)
-        self._scales, self._norms = Gains(arena, self._ladder.scales), Gains(arena, decoder.norms.view(-1))
+        self._scales = Gains(arena, self._ladder.scales, GainKind.ROW_SCALES)
+        self._norms = Gains(arena, decoder.norms.view(-1), GainKind.NORMS)
         self._row_squares = arena.allocate("gradient", rows)
         self.parts = [state.arrays, self._scales.state, self._norms.state]
 
@@ -71,9 +59,8 @@ class LadderTraining:
 
     def update(self, control: UpdateControl, gain_control: UpdateControl) -> None:
         kernels, weights = self._decoder.device.kernels, self._decoder.matrices.flat
-        for gains in (self._scales, self._norms):
-            operands = gains.values, gains.state, gains.gradient, gains.bases
-            kernels.update_gains(*operands, gain_control, are_scales=gains is self._scales)
+        self._scales.update(gain_control)
+        self._norms.update(gain_control)
 
         def update_rows(state: AdamState, origin: int, rows: Rows) -> None:
             kernels.update_ladder(weights, state, origin, self._gradient.flat, rows, self._ladder, control)
@@ -81,23 +68,15 @@ class LadderTraining:
         self._state.visit(update_rows)
 
     def export(self, targets: Sequence[Json]) -> ExportStatistics:
-        matrices, norms = self._decoder.architecture.matrices, self._decoder.norms.cpu().numpy()
-        check_targets(targets, len(matrices) + len(norms))
         all_planes, all_scales = self._planes.cpu().numpy(), self._ladder.scales.half().cpu().numpy()
-        for matrix, target in zip(matrices, targets, strict=False):
+
+        def write(file: File, index: int) -> None:
+            matrix = self._decoder.architecture.matrices[index]
             planes, scales = all_planes[matrix.row_numbers], all_scales[matrix.row_numbers]
-            levels = self._ladder.levels[matrix.elements].view(matrix.rows, matrix.cols).cpu().numpy()
-            with File(target, "write", f"tensor {matrix.name}") as file:
-                file.write(0, np.concatenate([planes, scales.view(np.uint8), *_pack(planes, levels)]))
-        for norm, target in zip(norms, targets[len(matrices) :], strict=True):
-            with File(target, "write", "a trained norm") as file:
-                file.write(0, norm)
-        return ExportStatistics(
-            scaleMaxAbsError=0,
-            reconstructionMaxAbsDelta=0,
-            reconstructionSquaredErrorSum=0,
-            reconstructionElementCount=self._decoder.architecture.elements,
-        )
+            levels = matrix.view(self._ladder.levels).cpu().numpy()
+            file.write(0, np.concatenate([planes, scales.view(np.uint8), *_pack(planes, levels)]))
+
+        return export_exactly(self._decoder, targets, write)
 
 
 def _pack(planes: NDArray[np.uint8], levels: NDArray[np.int8]) -> list[NDArray[np.uint8]]:

@@ -8,10 +8,9 @@ from tritium_engine.arena import Arena
 from tritium_engine.device import Device
 from tritium_engine.failure import EngineError
 from tritium_engine.hardware import device_memory
-from tritium_engine.model.architecture import Architecture
 from tritium_engine.model.inference import LOGIT_TOKENS, SCORING_BYTES, Inference
 from tritium_engine.model.row_chunks import CHUNK_BYTES
-from tritium_engine.model.source import READING_BYTES
+from tritium_engine.model.source import READING_BYTES, ModelSource
 from tritium_engine.training.settings import Settings
 from tritium_engine.training.trainer import Trainer
 
@@ -26,9 +25,10 @@ class Memory(TypedDict):
     host: dict[str, int]
 
 
-def measure(device: Device, architecture: Architecture, settings: Settings) -> Memory:
+def measure(device: Device, source: ModelSource, settings: Settings) -> Memory:
+    architecture = source.architecture
     arena, scoring = Arena(device, measuring=True), Arena(device, measuring=True)
-    trainer = Trainer(arena, architecture, settings)
+    trainer = Trainer(arena, source, settings)
     Inference(scoring, trainer.decoder, 1, settings.seq_len)
     logits = min(LOGIT_TOKENS, settings.seq_len) * architecture.vocab
     arena.device_bytes["scratch"] += scoring.device_bytes.total() + SCORING_BYTES * logits + LIBRARY_BYTES
@@ -44,13 +44,13 @@ def measure(device: Device, architecture: Architecture, settings: Settings) -> M
     return Memory(device={}, host=dict(arena.host_bytes))
 
 
-def require_memory(device: Device, architecture: Architecture, settings: Settings) -> None:
+def require_memory(device: Device, source: ModelSource, settings: Settings) -> None:
     """Fails early for a student that would otherwise run out of GPU memory at its first score, hours in."""
     if not device.is_gpu:
         return
     torch.cuda.empty_cache()
     segments, (free, _) = (
-        measure(device, architecture, settings)["device"],
+        measure(device, source, settings)["device"],
         device_memory(device.torch_device),
     )
     if (needed := sum(segments.values())) > free:
@@ -66,6 +66,8 @@ def remedy(device: Device, settings: Settings) -> str:
     changes = ["lower seq_len"]
     if not settings.recomputes:
         changes.insert(0, "set recompute_activations to always")
-    if device.is_gpu and not settings.offloads:
+    if settings.quantiser == "blocks" and settings.has_masters:
+        changes.insert(0, "set train_codes to false")
+    if device.is_gpu and settings.has_masters and not settings.offloads:
         changes.insert(0, "set state_policy to host-offload")
     return f"{', '.join(changes)}, or free some memory"

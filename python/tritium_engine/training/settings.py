@@ -39,9 +39,11 @@ def _integer_power(base: np.float32, exponent: int) -> np.float32:
 class Settings:
     def __init__(self, given: Json, ranks: int) -> None:
         quantiser, teacher, adam = given["quantiser"], given["teacher"], given["adam"]
-        self.is_ladder = choice(quantiser["kind"], "the quantiser", "absmean", "ladder") == "ladder"
-        self.planes = 0 if self.is_ladder else integer(quantiser["planes"], "planes", 1, MAX_PLANES)
-        self.gain_rate = number(quantiser["gainRate"], "gainRate", 0) if self.is_ladder else 0
+        self.quantiser = choice(quantiser["kind"], "the quantiser", "absmean", "ladder", "blocks")
+        self.has_gains = self.quantiser != "absmean"
+        self.has_masters: bool = self.quantiser != "blocks" or quantiser["trainsCodes"]
+        self.planes = 0 if self.has_gains else integer(quantiser["planes"], "planes", 1, MAX_PLANES)
+        self.gain_rate = number(quantiser["gainRate"], "gainRate", 0) if self.has_gains else 0
 
         kind = choice(teacher["kind"], "the teacher", "dense", "sparse", "live")
         self.entries = integer(teacher["entries"], "entries", 1, MAX_SIZE) if kind == "sparse" else None
@@ -75,5 +77,7 @@ class Settings:
     def scalars(self, step: int, lr: float) -> list[list[np.float32]]:
         """Returns AdamW's scalars for the masters, then for the gains."""
         rate = np.float32(number(lr, f"the learning rate of step {step}", 0))
-        gains = self.adam._replace(weight_decay=0)
-        return [self.adam.scalars(step, rate), gains.scalars(step, rate * np.float32(self.gain_rate))]
+        undecayed = self.adam._replace(weight_decay=0)
+        # A block student's masters count from its lowest level, so decay would not shrink its weights.
+        masters = undecayed if self.quantiser == "blocks" else self.adam
+        return [masters.scalars(step, rate), undecayed.scalars(step, rate * np.float32(self.gain_rate))]

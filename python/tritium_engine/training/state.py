@@ -1,6 +1,6 @@
 """The optimiser state (masters, m and v), either resident on the device or offloaded to the host."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ from torch.cuda import Event
 
 from tritium_engine.arena import Arena
 from tritium_engine.kernels.shapes import AdamState, Rows
-from tritium_engine.model.architecture import Architecture
 
 # Called with the state of some rows on the device, the element at which its arrays start, and those rows.
 Update = Callable[[AdamState, int, Rows], None]
@@ -19,9 +18,9 @@ STAGING_BUFFERS = 3
 
 
 class ResidentState:
-    def __init__(self, arena: Arena, architecture: Architecture) -> None:
-        self.arrays = AdamState(*(arena.allocate("state", architecture.elements) for _ in AdamState._fields))
-        self._rows = architecture.all_rows
+    def __init__(self, arena: Arena, all_rows: Sequence[Rows]) -> None:
+        self.arrays = AdamState(*(arena.allocate("state", _elements(all_rows)) for _ in AdamState._fields))
+        self._rows = all_rows
 
     def visit(self, update: Update) -> None:
         for rows in self._rows:
@@ -38,11 +37,11 @@ class StagingBuffer(NamedTuple):
 class OffloadedState:
     """State in pinned host memory. Pieces stream through the device, overlapping uploads and downloads."""
 
-    def __init__(self, arena: Arena, architecture: Architecture) -> None:
+    def __init__(self, arena: Arena, all_rows: Sequence[Rows]) -> None:
         self.arrays = AdamState(
-            *(arena.allocate_host("state", architecture.elements) for _ in AdamState._fields)
+            *(arena.allocate_host("state", _elements(all_rows)) for _ in AdamState._fields)
         )
-        self._pieces = [piece for rows in architecture.all_rows for piece in _split(rows)]
+        self._pieces = [piece for rows in all_rows for piece in _split(rows)]
         largest = max(piece.count * piece.cols for piece in self._pieces)
         device = self._device = arena.device
         self._staging = [
@@ -75,6 +74,10 @@ class OffloadedState:
                 for host, staged in pairs:
                     host.copy_(staged, non_blocking=True)
                 staging.downloaded.record()
+
+
+def _elements(all_rows: Sequence[Rows]) -> int:
+    return sum(rows.layers * rows.count * rows.cols for rows in all_rows)
 
 
 def _split(rows: Rows) -> list[Rows]:

@@ -25,7 +25,7 @@ class Student:
         self._arena, self._peers = Arena(device), peers
         self._remedy = remedy(device, settings)
         with explain_out_of_memory("loading the student", self._remedy):
-            trainer = Trainer(self._arena, source.architecture, settings)
+            trainer = Trainer(self._arena, source, settings)
             trainer.load(source)
             if not trainer.rebuild_weights():
                 weights = trainer.decoder.matrices.flat
@@ -66,7 +66,7 @@ class Student:
     def save(self, ranges: Sequence[Json]) -> None:
         self._consistent().files.save(ranges)
 
-    def export_planes(self, targets: Sequence[Json]) -> ExportStatistics:
+    def export_weights(self, targets: Sequence[Json]) -> ExportStatistics:
         with explain_out_of_memory("exporting", "free some"):
             return self._consistent().quantiser.export(targets)
 

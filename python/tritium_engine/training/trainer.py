@@ -13,11 +13,12 @@ from tritium_engine.arena import Arena
 from tritium_engine.contract import Json
 from tritium_engine.device import Timestamp
 from tritium_engine.kernels.shapes import UpdateControl
-from tritium_engine.model.architecture import Architecture
 from tritium_engine.model.decoder import Decoder
 from tritium_engine.model.source import ModelSource
 from tritium_engine.peers import Peers
 from tritium_engine.training.absmean import AbsmeanTraining
+from tritium_engine.training.block_matrices import BlockMatrices
+from tritium_engine.training.blocks import BlockTraining, CodeTraining
 from tritium_engine.training.gradient import Gradient
 from tritium_engine.training.ladder import LadderTraining
 from tritium_engine.training.prefetcher import Prefetcher
@@ -43,18 +44,17 @@ class StepGraphs(NamedTuple):
 
 
 class Trainer:
-    def __init__(self, arena: Arena, architecture: Architecture, settings: Settings) -> None:
+    def __init__(self, arena: Arena, source: ModelSource, settings: Settings) -> None:
+        architecture = source.architecture
         self.settings, self.device = settings, arena.device
         dtype = torch.bfloat16 if settings.is_fast and self.device.is_gpu else torch.float32
         self.decoder = Decoder(arena, "weights", architecture, dtype)
-        self._gradient = Gradient(arena, self.decoder, settings)
-        self._offloads = settings.offloads and self.device.is_gpu
-        state = (OffloadedState if self._offloads else ResidentState)(arena, architecture)
-        self.quantiser = (
-            LadderTraining(arena, self.decoder, self._gradient, state)
-            if settings.is_ladder
-            else AbsmeanTraining(self.decoder, self._gradient, state, settings.planes)
-        )
+        blocks = None
+        if settings.quantiser == "blocks":
+            blocks = BlockMatrices(arena, architecture, [source.grid(m) for m in architecture.matrices])
+        self._gradient = Gradient(arena, self.decoder, settings, None if settings.has_masters else blocks)
+        self._offloads = settings.offloads and settings.has_masters and self.device.is_gpu
+        self.quantiser = self._make_quantiser(arena, blocks)
         self.files = StateFiles(arena, self.quantiser.parts)
         self._prefetcher = Prefetcher(arena, settings, architecture.vocab)
 
@@ -99,6 +99,20 @@ class Trainer:
                 graphs.update()
                 outcome = next(outcomes).copy_(self._outcome, non_blocking=True)
                 yield QueuedStep(step, Timestamp(self.device), outcome)
+
+    def _make_quantiser(
+        self, arena: Arena, blocks: BlockMatrices | None
+    ) -> AbsmeanTraining | LadderTraining | BlockTraining:
+        decoder, gradient, architecture = self.decoder, self._gradient, self.decoder.architecture
+        if blocks is not None and not self.settings.has_masters:
+            return BlockTraining(arena, decoder, gradient, blocks)
+        all_rows = architecture.all_rows if blocks is None else architecture.rows_by_matrix
+        state = (OffloadedState if self._offloads else ResidentState)(arena, all_rows)
+        if blocks is not None:
+            return CodeTraining(arena, decoder, gradient, blocks, state)
+        if self.settings.quantiser == "ladder":
+            return LadderTraining(arena, decoder, gradient, state)
+        return AbsmeanTraining(decoder, gradient, state, self.settings.planes)
 
     def _record(self) -> StepGraphs:
         # Recording runs each function once, so halt the update to leave the state unchanged.

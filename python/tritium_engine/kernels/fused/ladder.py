@@ -13,7 +13,7 @@ from tritium_engine.kernels.fused.adam import (
     row_start,
 )
 from tritium_engine.kernels.fused.blocks import ceil_div
-from tritium_engine.kernels.shapes import AdamState, Ladder, Rows, UpdateControl
+from tritium_engine.kernels.shapes import AdamState, GainKind, Ladder, Rows, UpdateControl
 
 GAINS_BLOCK = 1024
 # Adding and subtracting this rounds an f32 to the nearest integer, ties to even.
@@ -58,6 +58,7 @@ def _update_gains(
     halted,
     non_finite,
     count,
+    CLAMPS: tl.constexpr,
     ARE_SCALES: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
@@ -70,7 +71,7 @@ def _update_gains(
             gain, m + offsets, v + offsets, mask, tl.load(gradient + offsets, mask, 0.0), scalars, clip
         )
         flag_non_finite(gain, non_finite)
-        if ARE_SCALES:
+        if CLAMPS:
             gain = tl.maximum(gain, 0.0)
         tl.store(gains + offsets, gain, mask)
     products = tl.load(bases + offsets, mask, 0.0) * gain
@@ -138,8 +139,7 @@ def update_gains(
     gradient: Tensor,
     bases: Tensor,
     control: UpdateControl,
-    *,
-    are_scales: bool,
+    kind: GainKind,
 ) -> None:
     """Runs AdamW on the gains, and writes values = bases * gains. All tensors are [count]."""
     grid = (ceil_div(len(values), GAINS_BLOCK),)
@@ -150,7 +150,8 @@ def update_gains(
         bases,
         *control,
         len(values),
-        are_scales,
+        kind is GainKind.ROW_SCALES,
+        kind is not GainKind.NORMS,
         GAINS_BLOCK,
         enable_fp_fusion=False,
     )

@@ -7,6 +7,8 @@ head_dim.
 from tritium_engine.kernels.plain import (
     absmean,
     attention,
+    block_rounding,
+    block_student,
     decoding,
     embedding,
     ladder,
@@ -35,3 +37,8 @@ class Kernels:
     ladder_backward = staticmethod(ladder.backward)
     update_gains = staticmethod(ladder.update_gains)
     update_ladder = staticmethod(ladder.update)
+    dequantise_blocks = staticmethod(block_student.dequantise)
+    blocks_backward = staticmethod(block_student.backward)
+    update_codes = staticmethod(block_student.update_codes)
+    fit_groups = staticmethod(block_rounding.fit)
+    round_groups = staticmethod(block_rounding.round_groups)

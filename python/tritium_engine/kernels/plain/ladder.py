@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from tritium_engine.kernels.plain.adam import adamw, flag_non_finite, tiles
-from tritium_engine.kernels.shapes import AdamState, Ladder, Rows, UpdateControl
+from tritium_engine.kernels.shapes import AdamState, GainKind, Ladder, Rows, UpdateControl
 
 
 def backward(scale_gradients: Tensor, squares: Tensor, gradient: Tensor, rows: Rows, ladder: Ladder) -> None:
@@ -26,20 +26,16 @@ def update_gains(
     gradient: Tensor,
     bases: Tensor,
     control: UpdateControl,
-    *,
-    are_scales: bool,
+    kind: GainKind,
 ) -> None:
-    """Runs AdamW on the gains, and writes values = bases * gains. All tensors are [count].
-
-    With `are_scales`, gains are clamped at zero and values are rounded to f16.
-    """
+    """Runs AdamW on the gains, and writes values = bases * gains. All tensors are [count]."""
     if not control.halted:
         adamw(gains, gradient, control)
         flag_non_finite(gains.masters, control)
-        if are_scales:
+        if kind is GainKind.ROW_SCALES:
             gains.masters.clamp_(min=0)
     products = bases * gains.masters
-    values.copy_(products.half() if are_scales else products)
+    values.copy_(products if kind is GainKind.NORMS else products.half())
     flag_non_finite(values, control)
 
 

@@ -106,7 +106,7 @@ export class TorchEngine implements Engine {
   async loadCalibrator(model: ModelSource, options: CalibratorOptions): Promise<BlockCalibrator> {
     const { session } = await this.running();
     const handle = this.handles++;
-    await session.askAll({ call: 'load_calibrator', handle, model, options });
+    await session.ask({ call: 'load_calibrator', handle, model, options });
     return {
       observe: async (windows) => void (await session.ask(use(handle, 'observe', windows))),
       estimateDamage: async (...given) =>
@@ -117,18 +117,22 @@ export class TorchEngine implements Engine {
   }
 
   async calibratorBytes(model: ModelSource, options: CalibratorOptions): Promise<number> {
-    const { session } = await this.running();
-    const { host } = studentMemory.parse(await session.ask({ call: 'calibrator_memory', model, options }));
-    return this.ranksPerNode * (host + PROCESS_BYTES[this.choice.device]);
+    // Only rank 0 calibrates.
+    const { host } = await this.memoryFor({ call: 'calibrator_memory', model, options });
+    return host + this.ranksPerNode * PROCESS_BYTES[this.choice.device];
+  }
+
+  async calibratorGpuNeed(model: ModelSource, options: CalibratorOptions): Promise<GpuNeed | null> {
+    return (await this.memoryFor({ call: 'calibrator_memory', model, options })).gpu;
   }
 
   async studentBytes(model: ModelSource, settings: TrainingSettings): Promise<number> {
-    const { host } = await this.memoryFor(model, settings);
+    const { host } = await this.memoryFor({ call: 'student_memory', model, settings });
     return this.ranksPerNode * (host + PROCESS_BYTES[this.choice.device]);
   }
 
   async studentGpuNeed(model: ModelSource, settings: TrainingSettings): Promise<GpuNeed | null> {
-    return (await this.memoryFor(model, settings)).gpu;
+    return (await this.memoryFor({ call: 'student_memory', model, settings })).gpu;
   }
 
   close(): Promise<void> {
@@ -146,9 +150,9 @@ export class TorchEngine implements Engine {
     return handle;
   }
 
-  private async memoryFor(model: ModelSource, settings: TrainingSettings) {
+  private async memoryFor(request: Request) {
     const { session } = await this.running();
-    return studentMemory.parse(await session.ask({ call: 'student_memory', model, settings }));
+    return studentMemory.parse(await session.ask(request));
   }
 
   private running() {
@@ -232,7 +236,7 @@ function torchStudent(session: Session, handle: number): Student {
       await session.ask(use(handle, 'save', ranges));
     },
     async exportWeights(targets) {
-      return exportStatistics.parse(await session.ask(use(handle, 'export_planes', targets)));
+      return exportStatistics.parse(await session.ask(use(handle, 'export_weights', targets)));
     },
   };
 }
