@@ -34,6 +34,22 @@ for (const archive of readdirSync(import.meta.dirname).filter((name) => name.end
     });
   });
 
+  test(`${archive}: the bundles tell their models from altered ones`, async (t) => {
+    const { box, trust } = unpacked(t, archive);
+    const check = (bundle, subject) =>
+      verifyBundle(box.path('auditor', bundle), { key: trust.key, subject: box.path(subject) });
+
+    t.like(await check('campaign.bundle', 'model.gguf'), {
+      ok: true,
+      subject: { origin: { base_models: [{ name: '../model', weights: { length: 2 } }] } },
+    });
+    t.like(await check('plan.bundle', 'paused/dev-2'), { ok: true });
+    box.write('paused/dev-2/out.json', '{}');
+    t.like(await check('plan.bundle', 'paused/dev-2'), {
+      problems: [{ path: box.path('paused/dev-2/out.json') }],
+    });
+  });
+
   test(`${archive}: an edited report is named by its field, from the home and from a bundle`, async (t) => {
     const { box } = unpacked(t, archive);
     box.write('report.json', box.read('report.json').replace('"seq_len": ', '"seq_len": 1'));

@@ -1,5 +1,5 @@
 /** The graph of a history's steps: what each stage needed, reused, or took from an earlier run. */
-import type { EnvironmentSummary } from '../../events/environment.js';
+import type { EnvironmentSummary, GitState } from '../../events/environment.js';
 import type { Command } from '../../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
 import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
@@ -12,7 +12,7 @@ import { fillCommand } from '../../plan/templates.js';
 import { workingTree } from '../../platform/run-folder.js';
 import { keptWorkOf, type KeptWork } from '../../projections/history/kept-work.js';
 import { doubtfulCheckpoints } from '../../projections/run/doubt.js';
-import { changesIn, type EnvironmentChange } from '../../projections/run/environment.js';
+import { changesIn, environmentStatus, type EnvironmentChange } from '../../projections/run/environment.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { plannedStage, planOf, stageState } from '../../projections/run/rules.js';
 import {
@@ -73,7 +73,15 @@ export type StepEvent = LedgerEvent<
 /** Sees each event of a run after the ancestry has, and before it is folded. */
 type Observer = (event: LedgerEvent, run: RunState, ancestry: Ancestry) => void;
 
+/** What a step was made from, which an amendment may since have replaced. */
+export interface StepBasis {
+  readonly plan: string;
+  readonly source: FileDigest;
+  readonly git: GitState | null;
+}
+
 interface Node {
+  readonly basis: StepBasis;
   readonly step: Omit<Step, 'inputs'>;
   readonly inputs: readonly Freezing[];
   /** The inputs of the work that an amendment kept. */
@@ -124,6 +132,10 @@ export class Ancestry {
 
   stepAt(seq: number): Omit<Step, 'inputs'> | undefined {
     return this.nodes.get(seq)?.step;
+  }
+
+  basisOf(seq: number): StepBasis | undefined {
+    return this.nodes.get(seq)?.basis;
   }
 
   /** Whether the step is its stage's last seal. */
@@ -201,7 +213,13 @@ export class Ancestry {
     };
     const inputs = stage.inputs.flatMap((path) => run.inputs.get(path) ?? []);
     const keptInputs = work.parts.flatMap((part) => part.inputs);
+    const { frozen_git, git = null } = environmentStatus(run) ?? {};
     this.nodes.set(seq, {
+      basis: {
+        plan: run.plan,
+        source: { path: run.source, digest: run.sourceDigest },
+        git: frozen_git ?? git,
+      },
       step,
       inputs: this.freezingsOf(run, inputs),
       keptInputs: this.freezingsOf(run, keptInputs),

@@ -7,6 +7,7 @@ import type { Evidence, FileDigest } from '../../events/values.js';
 import { isModelCompanion, isWeightsFile } from '../../evidence/model/names.js';
 import { nonEmptyFiles } from '../../projections/run/looks.js';
 import type { BlobLookup } from '../../projections/run/rules.js';
+import { isCodeOrConfigFile } from '../../store/manifest.js';
 
 /** Files that many folders hold, whoever made them. */
 const BOILERPLATE = /(^|\/)(\.[^/]+|_SUCCESS|(LICEN[CS]E|NOTICE|README)[^/]*)$/i;
@@ -39,6 +40,15 @@ interface SealedContent {
   readonly path: string;
 }
 
+interface SealIndex {
+  /** One entry for each seal that holds the content. */
+  readonly byDigest: Map<string, SealedContent[]>;
+  /** By digest and absolute path. */
+  readonly byPlace: Map<string, Sealing[]>;
+}
+
+type Likeness = 'same' | 'edited' | 'another model';
+
 function digestsByPath(files: readonly FileDigest[]): Map<string, string> {
   return new Map(files.map(({ path, digest }) => [posix.normalize(path), digest]));
 }
@@ -47,7 +57,7 @@ function digestsByPath(files: readonly FileDigest[]): Map<string, string> {
 export class Makers {
   readonly sealings: Sealing[] = [];
   readonly freezings: Freezing[] = [];
-  private sealed: Map<string, SealedContent[]> | undefined;
+  private index: SealIndex | undefined;
   private frozenAt: Map<string, number> | undefined;
   private readonly sealedFiles = new Map<Sealing, Map<string, string>>();
   private readonly known = new Map<Freezing, InputMakers>();
@@ -62,56 +72,66 @@ export class Makers {
 
   private find(freezing: Freezing): InputMakers {
     const { input } = freezing;
-    const whole = input.bytes > 0 ? this.makerOf(freezing, input, () => false) : null;
     const files = new Map<string, number>();
-    if (whole !== null || input.kind === 'file') return { whole, files };
+    const whole =
+      input.bytes > 0
+        ? (this.sealedInPlace(freezing, input) ?? this.originals(freezing, input)[0]?.sealing)
+        : undefined;
+    if (whole || input.kind === 'file') return { whole: whole?.seq ?? null, files };
     const own = digestsByPath(nonEmptyFiles(input, this.blob));
-    const verdicts = new Map<string, boolean>();
+    const known = new Map<string, Likeness>();
     for (const [path, digest] of own) {
-      const maker = this.makerOf(freezing, { path, digest }, (sealed) => {
-        if (isWeightsFile(path)) return false;
+      const likeness = (sealed: SealedContent): Likeness => {
         const [here, there] = [posix.dirname(path), posix.dirname(sealed.path)];
         const key = `${sealed.sealing.seq}\0${here}\0${there}`;
-        verdicts.set(key, verdicts.get(key) ?? this.isOtherFolder(own, here, sealed.sealing, there));
-        return BOILERPLATE.test(path) || verdicts.get(key) === true;
-      });
-      if (maker !== null) files.set(path, maker);
+        const found = known.get(key) ?? this.likenessOf(own, here, sealed.sealing, there);
+        known.set(key, found);
+        return found;
+      };
+      const originals = BOILERPLATE.test(path) ? [] : this.originals(freezing, { path, digest });
+      const isMetadata = path.endsWith('.json') || isCodeOrConfigFile(path);
+      const original =
+        originals.find((each) => likeness(each) === 'same') ??
+        originals.find((each) => !isMetadata && likeness(each) === 'edited');
+      const maker = this.sealedInPlace(freezing, { path, digest }) ?? original?.sealing;
+      if (maker) files.set(path, maker.seq);
     }
-    return { whole, files };
+    return { whole: null, files };
   }
 
-  /** A seal counts if the file lies where it was sealed. For a copy, the first run to have made those bytes counts. */
-  private makerOf(
-    { seq, run, folders }: Freezing,
-    { path, digest }: FileDigest,
-    isCoincidence: (sealed: SealedContent) => boolean,
-  ): number | null {
-    const earlier = this.sealedWith(digest).filter(({ sealing }) => sealing.seq < seq && sealing.run !== run);
-    if (earlier.length === 0) return null;
-    const places = folders.map((folder) => posix.resolve(folder, path));
-    const inPlace = earlier.findLast((each) =>
-      places.includes(posix.resolve(each.sealing.folder, each.path)),
-    );
-    if (inPlace) return inPlace.sealing.seq;
-    const original = earlier.find(
+  /** The newest earlier seal of this content at this very path. */
+  private sealedInPlace({ seq, run, folders }: Freezing, { path, digest }: FileDigest): Sealing | undefined {
+    const { byDigest, byPlace } = this.sealed();
+    if (!byDigest.has(digest)) return undefined;
+    return folders
+      .flatMap((folder) => byPlace.get(`${digest} ${posix.resolve(folder, path)}`) ?? [])
+      .findLast((sealing) => sealing.seq < seq && sealing.run !== run);
+  }
+
+  /** The seals that a copy may have come from, oldest first. */
+  private originals({ seq, run }: Freezing, { digest }: FileDigest): SealedContent[] {
+    return (this.sealed().byDigest.get(digest) ?? []).filter(
       (each) =>
-        each.sealing.seq < this.firstFrozenAt(digest) && !this.isSavedWithModel(each) && !isCoincidence(each),
+        each.sealing.run !== run &&
+        each.sealing.seq < Math.min(seq, this.firstFrozenAt(digest)) &&
+        !this.isSavedWithModel(each),
     );
-    return original?.sealing.seq ?? null;
   }
 
   private isSavedWithModel({ sealing, path }: SealedContent): boolean {
     return isModelCompanion(path) && [...this.filesOf(sealing).keys()].some(isWeightsFile);
   }
 
-  /** Whether an input's folder and a sealed one have different files under one name. */
-  private isOtherFolder(own: Map<string, string>, here: string, sealing: Sealing, there: string): boolean {
+  /** Compares the files that an input's folder and a sealed one have under the same names. */
+  private likenessOf(own: Map<string, string>, here: string, sealing: Sealing, there: string): Likeness {
     const prefix = there === '.' ? '' : `${there}/`;
-    return [...this.filesOf(sealing)].some(
+    const differing = [...this.filesOf(sealing)].filter(
       ([path, digest]) =>
         path.startsWith(prefix) &&
         (own.get(posix.join(here, path.slice(prefix.length))) ?? digest) !== digest,
     );
+    if (differing.length === 0) return 'same';
+    return differing.some(([path]) => isWeightsFile(path)) ? 'another model' : 'edited';
   }
 
   private filesOf(sealing: Sealing): Map<string, string> {
@@ -126,18 +146,19 @@ export class Makers {
     return evidence.kind === 'file' ? [evidence] : [evidence, ...nonEmptyFiles(evidence, this.blob)];
   }
 
-  private sealedWith(digest: string): SealedContent[] {
-    if (!this.sealed) {
-      this.sealed = new Map();
-      for (const sealing of this.sealings) {
-        for (const file of sealing.outputs.flatMap((output) => this.contentsOf(output))) {
-          const same = this.sealed.get(file.digest) ?? [];
-          same.push({ sealing, path: file.path });
-          this.sealed.set(file.digest, same);
-        }
+  private sealed(): SealIndex {
+    if (this.index) return this.index;
+    const { byDigest, byPlace } = (this.index = { byDigest: new Map(), byPlace: new Map() } as SealIndex);
+    for (const sealing of this.sealings) {
+      for (const { path, digest } of sealing.outputs.flatMap((output) => this.contentsOf(output))) {
+        const place = `${digest} ${posix.resolve(sealing.folder, path)}`;
+        const same = byDigest.get(digest) ?? [];
+        if (same.at(-1)?.sealing !== sealing) same.push({ sealing, path });
+        byDigest.set(digest, same);
+        byPlace.set(place, [...(byPlace.get(place) ?? []), sealing]);
       }
     }
-    return this.sealed.get(digest) ?? [];
+    return this.index;
   }
 
   /** Bytes that were an input before they were sealed came from outside, and were only copied. */
@@ -148,7 +169,7 @@ export class Makers {
       for (const { seq, input } of this.freezings) {
         if (listed.size === listed.add(input.digest).size) continue;
         for (const file of this.contentsOf(input))
-          if (this.sealed?.has(file.digest) && !this.frozenAt.has(file.digest))
+          if (this.sealed().byDigest.has(file.digest) && !this.frozenAt.has(file.digest))
             this.frozenAt.set(file.digest, seq);
       }
     }

@@ -3,6 +3,7 @@ import { posix } from 'node:path';
 import type { Evidence, FileDigest } from '../../events/values.js';
 import { isModelCompanion, isWeightsFile } from '../../evidence/model/names.js';
 import { partsOfInput } from '../../evidence/parts.js';
+import { isSecretFile } from '../../evidence/secret-files.js';
 import { hubSnapshotOf } from '../../formats/hub-paths.js';
 import { workingTree } from '../../platform/run-folder.js';
 import { reportedParams } from '../../projections/reported/latest.js';
@@ -136,7 +137,10 @@ export function originInputsOf(ancestry: Ancestry, run: RunState, steps: readonl
   const holding = (part: 'sources' | 'data'): OriginInput[] =>
     inputs
       .filter(({ input, files }) =>
-        files.some(({ path }) => !isOfModel(path) && partsOfInput(input.path, path).includes(part)),
+        files.some(
+          ({ path }) =>
+            !isOfModel(path) && !isSecretFile(path) && partsOfInput(input.path, path).includes(part),
+        ),
       )
       .map(({ input }) => entry(input));
   const read = distinct.flatMap(({ input }) => filesOf(input, ancestry.blobs.json));

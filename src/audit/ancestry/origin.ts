@@ -5,10 +5,9 @@ import type { Isolation } from '../../events/sources.js';
 import type { FileDigest, Measurement } from '../../events/values.js';
 import { maskTokens } from '../../formats/credentials.js';
 import { membersOf } from '../../projections/comparing/members.js';
-import { paramValue, type Param } from '../../projections/comparing/params.js';
+import { paramsOf, paramValue, type Param } from '../../projections/comparing/params.js';
 import { memberRows, runRow, type RunRow } from '../../projections/comparing/rows.js';
 import { enforcedOn, type Enforced } from '../../projections/history/enforcement.js';
-import { environmentStatus } from '../../projections/run/environment.js';
 import { planOf } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../../projections/status.js';
@@ -21,7 +20,7 @@ const WEAKEST_FIRST = ['none', 'landlock', 'namespaces'] as const;
 export interface OriginRun extends Readonly<Pick<RunStatus, 'id' | 'name' | 'recipe' | 'state' | 'budget'>> {
   /** Its stages that led to the output, oldest first. */
   readonly stages: string[];
-  /** The plan or config file. */
+  /** The plan or config file. This, `git` and `params` are as they were at the seal, whatever was amended since. */
   readonly source: FileDigest;
   /** The commit that its sources came from. */
   readonly git: GitState | null;
@@ -98,14 +97,24 @@ function rowOf(
   return row ?? (isPassedOver ? { params: whole.params, metrics: new Map() } : whole);
 }
 
+/** The parameters of steps that were sealed before an amendment changed the plan. */
+function earlierParams(ancestry: Ancestry, run: RunState, steps: readonly Step[]): RunRow['params'] {
+  const [newest] = steps;
+  const plan = planOf(ancestry.basisOf(newest?.seq ?? 0) ?? run, ancestry.blobs.json);
+  const standing = steps
+    .filter(({ seq }) => ancestry.isStanding(seq))
+    .flatMap(({ stage }) => run.stages.get(stage) ?? []);
+  return paramsOf(plan, standing, plan.stages.find(({ name }) => name === newest?.stage)?.parameters).params;
+}
+
 function originRun(ancestry: Ancestry, run: RunState, steps: readonly Step[]): OriginRun {
   const status = statusOf(run, assumedLiveness(run));
   const { id, name, recipe, state, budget } = status;
   const [newest] = steps;
-  const { params, metrics } = rowOf(ancestry, run, status, newest?.stage ?? '');
-  const latest = environmentStatus(run);
-  const isCurrent = steps.every(({ seq }) => ancestry.isStanding(seq));
-  const git = isCurrent ? (latest?.frozen_git ?? latest?.git) : newest?.environment?.git;
+  const basis = ancestry.basisOf(newest?.seq ?? 0);
+  const isStanding = steps.every(({ seq }) => ancestry.isStanding(seq));
+  const row = isStanding ? rowOf(ancestry, run, status, newest?.stage ?? '') : undefined;
+  const params = row && basis?.plan === run.plan ? row.params : earlierParams(ancestry, run, steps);
   const shown = (param: Param): Param => (typeof param === 'string' ? paramValue(maskTokens(param)) : param);
   return {
     id,
@@ -114,12 +123,11 @@ function originRun(ancestry: Ancestry, run: RunState, steps: readonly Step[]): O
     state,
     budget,
     stages: [...new Set(steps.map(({ stage }) => stage).reverse())],
-    source: { path: run.source, digest: run.sourceDigest },
-    git: git ?? null,
+    source: basis?.source ?? { path: run.source, digest: run.sourceDigest },
+    git: basis?.git ?? null,
     environment: newest?.environment ?? null,
-    // An amendment has since replaced the plan that made these steps.
-    params: isCurrent ? Object.fromEntries([...params].map(([key, param]) => [key, shown(param)])) : {},
-    metrics: isCurrent ? Object.fromEntries(metrics) : {},
+    params: Object.fromEntries([...params].map(([key, param]) => [key, shown(param)])),
+    metrics: Object.fromEntries(row?.metrics ?? []),
     amendments: run.amendments,
     holdout: {
       looks: new Set(run.looks.map(({ launch }) => launch)).size,

@@ -130,6 +130,7 @@ function align(
       bytes += file.bytes;
     } else mismatches.push({ path, change: file.digest === undefined ? 'missing' : 'altered', sealed });
   }
+  const reported = new Set(mismatches.map(({ sealed }) => sealed));
   for (const [path, sealed] of expected) {
     if (
       given.files.has(path) ||
@@ -137,7 +138,7 @@ function align(
       absent.some((folder) => path.startsWith(folder))
     )
       continue;
-    if (sealed.link && mismatches.some((each) => each.sealed === sealed)) continue;
+    if (reported.has(sealed)) continue;
     const isJunk =
       sealed.seal.kind === 'folder' &&
       isHarmless('output', { path, expected: sealed.digest ?? '', found: null });

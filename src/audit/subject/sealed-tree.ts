@@ -5,6 +5,7 @@ import { MAX_BUNDLED_FILES } from '../../evidence/files.js';
 import { contains } from '../../platform/files/paths.js';
 import type { ListedFile } from '../../projections/run/listings.js';
 import type { RunState } from '../../projections/run/state.js';
+import { addWithParents } from '../../store/manifest.js';
 import type { Ancestry, Seal } from '../ancestry/ancestry.js';
 
 /** Linux's limit on the links in one path. */
@@ -61,10 +62,14 @@ export class SealedTree {
 
   /** Gives a link such as `latest` the sealed files that it leads to, so that a copy in its place counts too. */
   private addLinks(links: Map<string, SealedFile & { target: string }>): void {
+    const known = new Set<string>();
+    for (const path of links.size > 0 ? [...this.files.keys(), ...links.keys()] : [])
+      addWithParents(known, path);
     for (let hops = 0, before = Infinity; hops < MAX_LINKS && links.size < before; hops++) {
       before = links.size;
       for (const { target, ...link } of links.values()) {
         const file = this.files.get(target);
+        if (!file && !known.has(target)) continue;
         // A folder's own links come first. One that holds this link has no end.
         if (!file && [...links.keys()].some((other) => contains(target, other))) continue;
         const files = file ? [file] : this.under(target);

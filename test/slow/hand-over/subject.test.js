@@ -15,12 +15,12 @@ const BASE = `hub/models--acme--base/snapshots/${COMMIT}`;
 const [FIRST, SECOND] = [1, 2].map((shard) => `model-0000${shard}-of-00002.safetensors`);
 
 const PLANS = {
-  // It saves the tokenizer and the marker that `tune` also has, and is no ancestor of it.
+  // It saves a tokenizer, a marker and a scheduler's state that `tune` also has, and is no ancestor of it.
   stranger: {
     stages: {
       train: {
         run: `mkdir model split; echo strange weights > model/${FIRST}; echo words > model/tokenizer.json
-          echo '["train"]' > split/dataset_dict.json; echo strange rows > split/rows`,
+          echo '["train"]' > split/dataset_dict.json; echo strange rows > split/rows; echo step 5 > model/scheduler.pt`,
         outputs: ['model', 'split'],
       },
     },
@@ -59,6 +59,8 @@ const FILES = {
   'prepare/raw': 'raw rows\n',
   'prepare/.env': 'PASSWORD=correct-horse\n',
   'tune/data/dataset_dict.json': '["train"]\n',
+  [`tune/data/warm/${FIRST}`]: 'other weights\n',
+  'tune/data/warm/scheduler.pt': 'step 5\n',
   'tune/data/rows': 'confidential rows\n',
   'tune/src/train.sh': `mkdir -p model-$1/checkpoint-5 model-$1/tokenizer; cd model-$1
     cp ../../${BASE}/tokenizer.json tokenizer/; echo '{}' > config.json; cp ../data/rows seen-rows
@@ -109,7 +111,8 @@ test('a customer learns where the model came from, over all of its runs', async 
 
   t.regex(text, new RegExp(`is the output model-2 of run tune \\(${ids.tune}\\)`));
   t.regex(text, new RegExp(`came from +run prepare \\(${ids.prepare}\\): tokens\n`));
-  t.regex(text, new RegExp(`base model +acme/base at ${COMMIT}`));
+  t.regex(text, new RegExp(`base model +data/warm/\\S+ \\S+; acme/base at ${COMMIT}`));
+  t.regex(text, /data +data \(\S+\), raw \(\S+\)\n/);
   t.regex(text, /test data +1 look at \.\.\/prepare\/test/);
   const { origin } = (await verify('tune/model-2')).subject;
   const spentMs = ['tune', 'prepare'].map((name) => Math.round(1000 * box.status(name).budget.spent_seconds));
@@ -280,4 +283,26 @@ test("an export has the parts that were chosen, and never a secret, a holdout or
   );
   t.is(status, 2);
   t.regex(stderr, /sources, data, outputs, checkpoints/);
+});
+
+test('a model that an amendment kept has the parameters that made it, and a voided one fails', async (t) => {
+  const plan = (lr) => ({
+    params: { lr },
+    stages: {
+      kept: { run: 'echo kept {{lr}} > kept', outputs: ['kept'] },
+      voided: { run: 'echo voided {{lr}} > voided', outputs: ['voided'] },
+    },
+  });
+  await box.json('run', box.write('amended/plan.yaml', plan(1)));
+  box.write('amended/plan.yaml', plan(2));
+  await box.json('amend', 'amended', '--reason', 'a higher rate', '--keep', 'kept');
+  await box.json('audit', 'export', 'amended', '--output', 'amended.bundle');
+  const check = async (name) =>
+    (await verifyBundle(box.path('amended.bundle'), { subject: box.path('amended', name) })).subject;
+
+  t.like(await check('kept'), {
+    origin: { runs: [{ params: { lr: 1 } }], amendments: [{ reason: 'a higher rate' }] },
+  });
+  t.like(await check('voided'), { ok: false });
+  t.regex((await check('voided')).note, /which an amendment voided/);
 });
