@@ -23,15 +23,21 @@ function link({ origin, token }, path) {
   return `${origin}${path}${path.includes('?') ? '&' : '?'}token=${token}`;
 }
 
+function serverTime(ui, before = 0) {
+  return { name: 'CPU time of `ui`', ...seconds(usageOf(ui.child.pid).cpuSeconds - before) };
+}
+
 /** Opens a view in a new tab. The time runs from the request until a frame has been painted with `selector` in it. */
-async function opened(browser, url, selector) {
+async function opened(browser, ui, path, selector) {
   const page = await browser.newPage();
-  await page.goto(url, { waitUntil: 'commit' });
+  const before = usageOf(ui.child.pid).cpuSeconds;
+  await page.goto(link(ui, path), { waitUntil: 'commit' });
   await page.waitForFunction((wanted) => globalThis.document.querySelector(wanted), selector);
   const ms = await page.evaluate(
     'new Promise((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))',
   );
-  return { page, time: seconds(ms / 1000) };
+  const beside = serverTime(ui, before);
+  return { page, figure: { ours: seconds(ms / 1000), beside, target: WITHIN_TWO_SECONDS } };
 }
 
 async function started(box, what) {
@@ -42,6 +48,7 @@ async function started(box, what) {
     measurement({
       work: `\`ui\` prints its link, ${what}`,
       ours: seconds((performance.now() - before) / 1000),
+      beside: serverTime(ui),
     }),
   ];
 }
@@ -62,8 +69,8 @@ async function table(bench) {
   };
   const figures = [];
   for (const [work, path] of Object.entries(views)) {
-    const { page, time } = await opened(browser, link(ui, path), TABLE);
-    figures.push(measurement({ work, ours: time, target: WITHIN_TWO_SECONDS }));
+    const { page, figure } = await opened(browser, ui, path, TABLE);
+    figures.push(measurement({ work, ...figure }));
     await page.close();
   }
   return [start, ...figures, peakMemory(ui)];
@@ -74,22 +81,26 @@ async function curve(bench) {
   const { id } = await box.json('run', box.write('plan.json', noisyLossPlan(steps)));
   const browser = await newBrowser(bench);
   const [ui, start] = await started(box, `with a run of ${steps.toLocaleString('en-US')} steps`);
-  const first = await opened(browser, link(ui, `/runs/${id}`), CHART);
+  const first = await opened(browser, ui, `/runs/${id}`, CHART);
   await first.page.getByText(`Thinned from ${steps.toLocaleString('en-US')} points`).waitFor();
   const exactMs = await first.page.evaluate('performance.now()');
+  const beside = serverTime(ui, start.beside.value);
   await first.page.close();
-  const again = await opened(browser, link(ui, `/runs/${id}`), CHART);
-  const smoothed = await opened(browser, link(ui, `/compare?run=${id}&x=time&smoothing=0.99`), CHART);
+  const again = await opened(browser, ui, `/runs/${id}`, CHART);
+  const smoothed = await opened(browser, ui, `/compare?run=${id}&x=time&smoothing=0.99`, CHART);
   return [
     start,
     measurement({
       work: 'Its curve in Chromium, first from a sample',
-      ours: first.time,
-      target: WITHIN_TWO_SECONDS,
+      ...first.figure,
     }),
-    measurement({ work: 'Until that page has redrawn it from every point', ours: seconds(exactMs / 1000) }),
-    measurement({ work: 'Opening it again, from every point', ours: again.time, target: WITHIN_TWO_SECONDS }),
-    measurement({ work: 'The same by time, and smoothed', ours: smoothed.time, target: WITHIN_TWO_SECONDS }),
+    measurement({
+      work: 'Until that page has redrawn it from every point',
+      ours: seconds(exactMs / 1000),
+      beside,
+    }),
+    measurement({ work: 'Opening it again, from every point', ...again.figure }),
+    measurement({ work: 'The same by time, and smoothed', ...smoothed.figure }),
     peakMemory(ui),
   ];
 }
@@ -121,7 +132,7 @@ async function openPages(bench) {
   ];
   for (let index = 0; index < PAGES; index++) {
     const [path, selector] = views[index % views.length];
-    await opened(browser, link(ui, path), selector);
+    await opened(browser, ui, path, selector);
   }
   const updated = new Set();
   browser.on('requestfinished', (request) => updated.add(request.frame().page()));
