@@ -33,15 +33,20 @@ function homeMask({ ledger }: Context): Mask {
   return maskOf(open.flatMap(({ id }) => secretValues(ledger.home, id)));
 }
 
-async function shownFor<View extends ViewName>(
+function answerFor<View extends ViewName>(
   context: Context,
   view: View,
-  request: Request,
-): Promise<Shown> {
-  const query: Queries[View] = parseQuery(view, request.originalUrl);
+  query: Queries[View],
+  run: string,
+): Promise<Drawn<Answers[View]>> {
+  return ANSWERS[view](context, query, run);
+}
+
+async function shownFor(context: Context, view: ViewName, request: Request): Promise<Shown> {
+  const query = parseQuery(view, request.originalUrl);
   context.ledger.refresh();
   const mask = homeMask(context);
-  const { answer, reported = [] } = await ANSWERS[view](context, query, String(request.params.run));
+  const { answer, reported = [] } = await answerFor(context, view, query, String(request.params.run));
   return { view, query, answer: maskedData(answer, mask), reported } as Shown;
 }
 

@@ -73,7 +73,7 @@ export function drawnCurve(curve: Curve, drawing: Drawing): Curve {
     superseded,
     ...(drawing.smoothing && { unsmoothed: drawnPoints(curve.standing, { ...drawing, smoothing: 0 }) }),
     // What each launch reached is a step, and means nothing on an axis of time.
-    reached: drawing.since === undefined ? curve.reached : new Map(),
+    reached: drawing.since === undefined ? curve.reached : new Map<number, number>(),
     kept: superseded.reduce((total, { x }) => total + x.length, standing.x.length),
   };
 }
