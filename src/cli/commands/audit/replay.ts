@@ -1,4 +1,4 @@
-import { InvalidArgumentError, type Command } from 'commander';
+import type { Command } from 'commander';
 import type { Mount } from '../../../audit/replay/jail.js';
 import { TritiumError } from '../../../errors.js';
 import { readRange } from '../../../formats/bytes.js';
@@ -17,7 +17,7 @@ function isBundle(path: string): boolean {
 
 function mounts(text: string, previous: readonly Mount[] = []): Mount[] {
   const [, path = '', at] = /^(.*?)(?::([^:]+))?$/s.exec(text) ?? [];
-  if (!statIfPresent(path)) throw new InvalidArgumentError('Give a file or folder that exists.');
+  if (!statIfPresent(path)) throw new TritiumError('input', `--mount ${path} does not exist; check the path`);
   const source = pathIdentity(path);
   return [...previous, { source, target: at ?? source }];
 }
