@@ -4,11 +4,13 @@ import os
 import resource
 import socket
 import traceback
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
 import torch
 from blake3 import blake3
 
@@ -83,6 +85,16 @@ class Server:
     def load_sampler(self, handle: int, model: Message, text: Message) -> int:
         sampler = self._models[handle] = self._engine.load_sampler(model, text)
         return sampler.capacity
+
+    def sample_next(self, handle: int, first: int, position: int, tokens: str, draws: str) -> str:
+        """The tokens, both ways, are i32 and the draws f32, all in base64."""
+        step = {
+            "first": first,
+            "position": position,
+            "tokens": np.frombuffer(b64decode(tokens), np.int32),
+            "draws": np.frombuffer(b64decode(draws), np.float32),
+        }
+        return b64encode(self._models[handle].sample_next(step).tobytes()).decode()
 
     def load_student(self, handle: int, model: Message, settings: Message) -> Message | None:
         baseline = self._gpu and self._gpu.baseline()

@@ -65,7 +65,9 @@ def write(model: Sampler, first: int, count: int) -> list[list[int]]:
     for position in range(LENGTH - 1):
         draws = DRAWS[first : first + count, position].tolist()
         columns.append(
-            model.sample_next({"first": first, "position": position, "tokens": columns[-1], "draws": draws})
+            model.sample_next(
+                {"first": first, "position": position, "tokens": columns[-1], "draws": draws}
+            ).tolist()
         )
     return [list(window) for window in zip(*columns, strict=True)]
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from tritium_engine.arena import Arena
 from tritium_engine.contract import Json, integer
@@ -118,7 +119,7 @@ class Sampler:
         self._due: tuple[int, int, int] | None = None
 
     @explain_out_of_memory("writing text", REMEDY)
-    def sample_next(self, step: Json) -> list[int]:
+    def sample_next(self, step: Json) -> NDArray[np.int32]:
         if self._loaded is None:
             raise EngineError("stage", "the model is closed; load it again")
         decoding, run = self._loaded
@@ -140,12 +141,12 @@ class Sampler:
             target.copy_(by_row)
         decoding.cursor.copy_(torch.tensor([position, int(rows[0])], dtype=torch.int32))
         run()
-        sampled = decoding.sampled.cpu().numpy()[rows]
+        sampled: NDArray[np.int32] = decoding.sampled.cpu().numpy()[rows]
         if sampled.min() < 0:
             raise EngineError(
                 "stage", "the model's logits are not finite; check its weights for extreme values"
             )
-        return list(sampled.tolist())
+        return sampled
 
     def close(self) -> None:
         self._loaded = None

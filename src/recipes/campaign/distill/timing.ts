@@ -96,7 +96,8 @@ async function timeWriting({ engine, isOnGpu, source, config }: Trial) {
 function withBlankStudent<Result>({ source, config }: Trial, use: (student: ModelSource) => Promise<Result>) {
   const { dimensions } = source;
   if (config.quantiser?.kind === 'blocks') {
-    const types = matricesOf(dimensions).map(() => 'IQ4_NL' as const);
+    // This type allows multipliers of zero.
+    const types = matricesOf(dimensions).map(() => 'IQ4_XS' as const);
     const hasRemainders = config.quantiser.train_codes;
     const { end } = layOutBlocks(dimensions, types, hasRemainders);
     return withScratch(end, ({ path }) => use(blockStudent(source, path, types, hasRemainders)));

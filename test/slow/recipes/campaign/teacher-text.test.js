@@ -1,6 +1,8 @@
 // Campaigns on the teacher's own text, through the daemon, on the tiny example.
 import { cpSync, readFileSync, rmSync } from 'node:fs';
 import test from 'ava';
+import { setUpCampaign } from '../../../../dist/recipes/campaign/distill/set-up.js';
+import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
 import { CampaignFolder, flipByte } from '../../../recipes/campaign/campaign-folder.js';
 import { TEACHER, TEXT } from '../../../recipes/campaign/tiny-example.js';
 
@@ -21,40 +23,48 @@ function mixedCampaign(t) {
   return campaign;
 }
 
-test('killed while the teacher writes, a campaign keeps its sound batches, and replays to the same bytes', async (t) => {
-  const campaign = mixedCampaign(t);
-  const parts = () => campaign.recorded('stage.record').filter(({ kind }) => kind === 'written');
+// It runs alone and first, so that nothing delays its signals.
+test.serial(
+  'killed while the teacher writes, a campaign keeps its sound batches, and replays to the same bytes',
+  async (t) => {
+    const campaign = mixedCampaign(t);
+    const parts = () => campaign.recorded('stage.record').filter(({ kind }) => kind === 'written');
 
-  const killed = await campaign.interrupt('generate-text', 'SIGKILL', () => campaign.spooled('written') >= 2);
-  t.is(killed.status, 1);
-  const before = parts().map(({ data }) => data.first);
-  // This damages the last batch, which must be written again.
-  flipByte(campaign.path('checkpoints/teacher-text.draft'));
-  await campaign.interrupt('calibrate', 'SIGKILL', () => true);
-  t.true(parts()[before.length].data.first >= before.at(-1));
-  flipByte(campaign.path(TEXT_FILE));
-  campaign.failed(await campaign.run(), 3, /teacher-text\.ttxt/);
-  flipByte(campaign.path(TEXT_FILE));
-  const report = await campaign.complete();
+    const killed = await campaign.interrupt(
+      'generate-text',
+      'SIGKILL',
+      () => campaign.spooled('written') >= 2,
+    );
+    t.is(killed.status, 1);
+    const before = parts().map(({ data }) => data.first);
+    // This damages the last batch, which must be written again.
+    flipByte(campaign.path('checkpoints/teacher-text.draft'));
+    await campaign.interrupt('calibrate', 'SIGKILL', () => true);
+    t.true(parts()[before.length].data.first >= before.at(-1));
+    flipByte(campaign.path(TEXT_FILE));
+    campaign.failed(await campaign.run(), 3, /teacher-text\.ttxt/);
+    flipByte(campaign.path(TEXT_FILE));
+    const report = await campaign.complete();
 
-  const { generated, step_windows: windows, evaluation, input_hashes: hashes } = report;
-  t.like(generated, { window_count: WINDOWS, share: 0.5, seed: 7 });
-  t.is(readFileSync(campaign.path(TEXT_FILE)).length, 52 + WINDOWS * 32 * 2);
-  t.false(campaign.exists('checkpoints/teacher-text.draft'));
-  t.true(
-    windows.every(
-      ([own, teachers]) => own < generated.first_window_index && teachers >= generated.first_window_index,
-    ),
-  );
-  t.deepEqual([evaluation.corpus_path, hashes.evaluation_corpus_file], [null, null]);
-  t.like(await campaign.tritium('verify'), { status: 0 });
-  const { replays } = await campaign.json('audit', 'replay', 'work');
-  t.true(replays.some(({ what }) => what === 'stage generate-text'));
-  t.deepEqual(
-    replays.filter(({ verdict }) => verdict !== 'reproduced'),
-    [],
-  );
-});
+    const { generated, step_windows: windows, evaluation, input_hashes: hashes } = report;
+    t.like(generated, { window_count: WINDOWS, share: 0.5, seed: 7 });
+    t.is(readFileSync(campaign.path(TEXT_FILE)).length, 52 + WINDOWS * 32 * 2);
+    t.false(campaign.exists('checkpoints/teacher-text.draft'));
+    t.true(
+      windows.every(
+        ([own, teachers]) => own < generated.first_window_index && teachers >= generated.first_window_index,
+      ),
+    );
+    t.deepEqual([evaluation.corpus_path, hashes.evaluation_corpus_file], [null, null]);
+    t.like(await campaign.tritium('verify'), { status: 0 });
+    const { replays } = await campaign.json('audit', 'replay', 'work');
+    t.true(replays.some(({ what }) => what === 'stage generate-text'));
+    t.deepEqual(
+      replays.filter(({ verdict }) => verdict !== 'reproduced'),
+      [],
+    );
+  },
+);
 
 test('a config with generated text needs a live teacher, a tokenizer and sound numbers', async (t) => {
   const campaign = mixedCampaign(t);
@@ -72,3 +82,28 @@ test('a config with generated text needs a live teacher, a tokenizer and sound n
   rmSync(campaign.path('model/tokenizer.json'));
   campaign.failed(await campaign.run(), 2, /add the model's tokenizer, or remove "generated"/);
 });
+
+test.serial(
+  'with a budget and no steps, distill times the machine, and a longer budget gives more steps',
+  async (t) => {
+    const box = new CampaignFolder(t);
+    const stepsFor = async (request) => {
+      const observer = { onMeasure() {}, onSetup() {}, onCached() {} };
+      const output = box.path(request.budget);
+      const path = await setUpCampaign(
+        createNativeEngine(),
+        { modelFolder: TEACHER, output, ...request },
+        observer,
+      );
+      return JSON.parse(readFileSync(path, 'utf8')).steps;
+    };
+
+    const [shorter, longer] = [
+      await stepsFor({ budget: '10m' }),
+      await stepsFor({ budget: '30h', for: 'llama.cpp' }),
+    ];
+
+    t.true(shorter > 1 && longer > shorter, `${shorter} and ${longer}`);
+    t.is(await stepsFor({ budget: '10m' }), shorter);
+  },
+);

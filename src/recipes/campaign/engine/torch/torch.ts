@@ -1,6 +1,7 @@
 /** The engine on PyTorch, in child processes that start with its first call. See docs/gpus.md. */
 import { z } from 'zod';
 import { TritiumError } from '../../../../errors.js';
+import { bytesOf } from '../../../../formats/bytes.js';
 import { startingMemory, type TorchChoice } from '../../rules/ranks.js';
 import type {
   BlockCalibrator,
@@ -14,6 +15,7 @@ import type {
   ModelPair,
   ModelSource,
   Sampler,
+  SamplingStep,
   Scorer,
   Student,
   TrainingSettings,
@@ -85,7 +87,7 @@ export class TorchEngine implements Engine {
     const scorer = torchScorer(session, handle);
     return {
       capacity,
-      sampleNext: async (step) => (await session.ask(use(handle, 'sample_next', step))) as number[],
+      sampleNext: (step) => sampleNext(session, handle, step),
       close: () => scorer.close(),
     };
   }
@@ -187,6 +189,15 @@ export class TorchEngine implements Engine {
 /** Builds the request that calls a method of a loaded model. */
 function use(handle: number, method: string, ...values: unknown[]): Request {
   return { call: 'use', handle, method, arguments: values };
+}
+
+/** The arrays go as base64. For thousands of windows, JSON's numbers would take a quarter of a GPU's step. */
+async function sampleNext(session: Session, handle: number, step: SamplingStep): Promise<number[]> {
+  const tokens = bytesOf(new Int32Array(step.tokens)).toString('base64');
+  const draws = bytesOf(new Float32Array(step.draws)).toString('base64');
+  const reply = await session.ask({ call: 'sample_next', handle, ...step, tokens, draws });
+  const bytes = Buffer.from(z.string().parse(reply), 'base64');
+  return step.tokens.map((_, index) => bytes.readInt32LE(index * Int32Array.BYTES_PER_ELEMENT));
 }
 
 function torchScorer(session: Session, handle: number): Scorer {
