@@ -29,7 +29,7 @@ import type { Dimensions } from '../rules/records.js';
 import { stateLengths } from '../rules/state.js';
 import { matrixLengths, sum } from '../rules/tensors.js';
 import type { DiskNeed } from './disk.js';
-import type { Engine, ModelSource, Teacher, TrainingSettings } from './engine.js';
+import type { CalibratorOptions, Engine, ModelSource, Teacher, TrainingSettings } from './engine.js';
 
 /** The settings that a config and a frozen plan have in common. */
 export type CampaignSettings = Omit<CampaignParams, 'version' | 'from_config' | 'engine'>;
@@ -145,12 +145,17 @@ function checkBits(student: Dimensions, { bits }: LadderSettings): void {
   );
 }
 
+/** Calibration only gathers statistics, so it uses the fast products whatever training does. */
+export function calibratorOptions({ seq_len: seqLen }: CampaignSettings): CalibratorOptions {
+  return { seqLen, compute: 'fast' };
+}
+
 async function checkCalibratorFits(
   engine: Engine,
   model: ModelSource,
   params: CampaignSettings,
 ): Promise<void> {
-  const options = { seqLen: params.seq_len, compute: params.packed_compute };
+  const options = calibratorOptions(params);
   const smaller = 'lower seq_len, growth or the size of the model';
   const gpu = await engine.calibratorGpuNeed?.(model, options);
   if (gpu && gpu.needed > gpu.free) {

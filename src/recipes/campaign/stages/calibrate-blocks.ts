@@ -5,6 +5,7 @@ import { TritiumError } from '../../../errors.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
 import { bareHex } from '../../../proofs/chain.js';
 import { allocationProblem } from '../config/block-limits.js';
+import { calibratorOptions } from '../engine/capacity.js';
 import type { BlockCalibrator, SampledWindow } from '../engine/engine.js';
 import { blockStartHeader, layOutBlocks } from '../formats/blocks/start.js';
 import { withTemporary } from '../formats/large-files.js';
@@ -22,7 +23,7 @@ import type { BlockSettings } from '../rules/params.js';
 import { matricesOf, matrixLengths, sum } from '../rules/tensors.js';
 import { frozenTokenizer, type CampaignWorker } from './worker.js';
 
-const WINDOWS_PER_CALL = 8;
+const WINDOWS_PER_CALL = 16;
 /** The progress that each of the three phases stands for. */
 const PHASE_PARTS = 100;
 
@@ -63,12 +64,12 @@ export async function calibrateBlocks(
   settings: BlockSettings,
   windows: readonly SampledWindow[],
 ): Promise<void> {
-  const { seq_len: seqLen, packed_compute: compute } = worker.params;
+  const { seq_len: seqLen } = worker.params;
   const { dimensions } = source;
   const problem = await allocationProblem(source, frozenTokenizer(worker), { settings, seqLen });
   const weights = sum(matrixLengths(dimensions));
   const output = resolve(START_FILES.blocks);
-  const calibrator = await worker.engine.loadCalibrator(source.student, { seqLen, compute });
+  const calibrator = await worker.engine.loadCalibrator(source.student, calibratorOptions(worker.params));
   try {
     const observed = phaseProgress(worker, 0, windows.length);
     for (let first = 0; first < windows.length; first += WINDOWS_PER_CALL) {

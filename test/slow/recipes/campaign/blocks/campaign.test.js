@@ -8,7 +8,7 @@ import { CampaignFolder, flipByte } from '../../../../recipes/campaign/campaign-
 import { TEACHER, TEXT } from '../../../../recipes/campaign/tiny-example.js';
 
 const STEPS = 12;
-const QUANTISER = { kind: 'blocks', size: '230kB', calibration_windows: 8, train_codes: true };
+const QUANTISER = { kind: 'blocks', size: '280kB', calibration_windows: 8, train_codes: true };
 // Starting processes is most of the work, so the tests run side by side, where idle threads would only spin.
 process.env.TRITIUM_THREADS = '1';
 
@@ -61,7 +61,7 @@ test('undisturbed, it gives the same bytes, keeps to its size, and is reproduced
     t.deepEqual(disturbed[key], report[key]);
   t.is(disturbed.artifact.package_id, report.artifact.package_id);
   const { size } = statSync(campaign.path('model.gguf'));
-  t.true(size <= 230_000 && size > 225_000, `${size} bytes`);
+  t.true(size <= 280_000 && size > 277_000, `${size} bytes`);
   const shards = [0, 1].map(
     (shard) => statSync(campaign.path(`checkpoints/step_${STEPS}_shard_000${shard}.tdcp`)).size,
   );
