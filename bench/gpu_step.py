@@ -20,7 +20,12 @@ from gpu_inputs import ENTRIES, GEOMETRIES, Inputs
 
 from tritium_engine.engine import STEPS_AHEAD, Engine
 
-QUANTISERS = {"absmean": {"kind": "absmean", "planes": 2}, "ladder": {"kind": "ladder", "gainRate": 0.1}}
+QUANTISERS: dict[str, dict[str, Any]] = {
+    "absmean": {"kind": "absmean", "planes": 2},
+    "ladder": {"kind": "ladder", "gainRate": 0.1},
+    "blocks": {"kind": "blocks", "gainRate": 0.1, "trainsCodes": False},
+    "codes": {"kind": "blocks", "gainRate": 0.1, "trainsCodes": True},
+}
 
 
 class Case(NamedTuple):
@@ -47,7 +52,8 @@ def settings_of(case: Case, inputs: Inputs) -> dict[str, Any]:
 
 
 def time_engine(engine: Engine, inputs: Inputs, case: Case, count: int) -> list[str]:
-    model = inputs.ladder_start if case.quantiser == "ladder" else inputs.source
+    kind = QUANTISERS[case.quantiser]["kind"]
+    model = inputs.blocks if kind == "blocks" else inputs.ladder_start if kind == "ladder" else inputs.source
     windows = cycle(inputs.windows(engine, case.teacher, case.tokens))
     steps = (
         {"step": step, "lr": 1e-4, "windows": [next(windows) for _ in range(case.windows)]}
@@ -95,7 +101,7 @@ def main() -> None:
     parser.add_argument("--size", choices=GEOMETRIES, default="135m")
     parser.add_argument("--compute", nargs="+", default=["fast", "exact"])
     parser.add_argument("--tokens", nargs="+", type=int, default=[512, 32])
-    parser.add_argument("--quantiser", nargs="+", choices=QUANTISERS, default=list(QUANTISERS))
+    parser.add_argument("--quantiser", nargs="+", choices=QUANTISERS, default=["absmean", "ladder"])
     parser.add_argument("--teacher", nargs="+", default=["sparse", "dense"])
     parser.add_argument("--policy", nargs="+", default=["resident"])
     parser.add_argument("--windows", nargs="+", type=int, default=[1])

@@ -6,8 +6,21 @@ import numpy as np
 import pytest
 import torch
 from autograd_student import AutogradStudent
+from block_models import GRIDS
 from driving import losses_of, relative_error, save, state_length, state_of
-from models import ABSMEAN, LADDER, Folder, Json, generated, settings_of, teacher_of
+from models import (
+    ABSMEAN,
+    CODES,
+    FROZEN,
+    LADDER,
+    Folder,
+    Json,
+    generated,
+    settings_of,
+    teacher_of,
+    tokens_of,
+    uniform,
+)
 from numpy.typing import NDArray
 
 from tritium_engine.engine import Engine
@@ -24,6 +37,7 @@ WIDE = {
     "headDim": 64,
 }
 FULL_SIZE = {**WIDE, "layers": 30, "vocab": 49152}
+SHALLOW = {**WIDE, "layers": 2, "vocab": 4096, "tiedHead": False}
 SPARSE = {"kind": "sparse", "entries": 128}
 # Relative: the loss, and the gradient as a vector. docs/torch-engine.md promises these.
 TOLERANCES = {"exact": (1e-6, 1e-5), "fast": (1e-3, 5e-2)}
@@ -91,6 +105,57 @@ def test_memory_is_as_predicted_and_is_freed(engine: Engine, folder: Folder, pol
     assert persistent <= peak <= sum(predicted["device"].values())
     assert held - torch.cuda.memory_allocated() >= persistent
     assert ("state" in predicted["host"]) == (policy == "host-offload") != ("state" in predicted["device"])
+
+
+@pytest.mark.parametrize("quantiser", [FROZEN, CODES], ids=["frozen", "codes"])
+def test_a_fast_block_student_is_accurate_resumes_and_fits_its_memory(
+    engine: Engine, folder: Folder, monkeypatch: pytest.MonkeyPatch, quantiser: Json
+) -> None:
+    monkeypatch.setattr(state_module, "PIECE_ELEMENTS", 1 << 19)
+    settings = settings_of(quantiser=quantiser, teacher=SPARSE, seqLen=256, clipNorm=0.1, compute="fast")
+    model, length = folder.model(SHALLOW, initial, quantiser), state_length(SHALLOW, settings)
+    steps, expected = folder.steps(SHALLOW, settings, 8, lr=0.01), AutogradStudent(SHALLOW, settings, initial)
+    teacher = torch.tensor(teacher_of(SHALLOW["vocab"], 256, 1, 128))
+    loss, _ = expected.step(0.01, [(steps[0]["windows"][0]["tokens"], teacher)])
+
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    straight = engine.load_student(model, settings)
+    losses = losses_of(straight, steps[:1])
+    peak = torch.cuda.max_memory_allocated() - before
+    gradient_error = relative_error(state_of(folder, straight, length)[1], expected.state()[1])
+    print(f"loss {abs(losses[0] / loss - 1):.1e}, gradient {gradient_error:.1e}")
+    assert losses[0] == pytest.approx(loss, rel=TOLERANCES["fast"][0])
+    assert gradient_error < TOLERANCES["fast"][1]
+    assert peak <= sum(engine.student_memory(model, settings)["device"].values())
+
+    losses += losses_of(straight, steps[1:])
+    first = engine.load_student(model, {**settings, "statePolicy": "host-offload"})
+    resumed_losses = losses_of(first, steps[:5])
+    second = engine.load_student(model, {**settings, "recomputeActivations": True})
+    second.restore(5, save(folder, first, length, shards=3))
+    assert resumed_losses + losses_of(second, steps[5:]) == losses
+    assert np.array_equal(state_of(folder, second, length), state_of(folder, straight, length))
+
+
+def test_a_fast_block_calibration_is_near_an_exact_one_and_fits_its_memory(
+    engine: Engine, folder: Folder
+) -> None:
+    model, damages = folder.model(SHALLOW, initial), []
+    draws = ((uniform("draws", 256) + 1) / 2).tolist()
+    windows = [{"tokens": tokens_of(SHALLOW["vocab"], 256, n), "draws": draws} for n in range(40)]
+    for compute in ("exact", "fast"):
+        options = {"seqLen": 256, "compute": compute}
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        calibrator = engine.load_calibrator(model, options)
+        calibrator.observe(windows)
+        damages.append([calibrator.estimate_damage(index, list(GRIDS.values())) for index in (0, 3, 7, 15)])
+        calibrator.quantise(15, GRIDS["Q4_K"], folder.write(), True)
+        calibrator.close()
+        peak = torch.cuda.max_memory_allocated() - before
+        assert peak <= sum(engine.calibrator_memory(model, options)["device"].values())
+    np.testing.assert_allclose(*damages, rtol=0.15)
 
 
 def test_a_student_that_cannot_fit_is_refused_before_it_loads(engine: Engine, folder: Folder) -> None:

@@ -55,6 +55,8 @@ def _rounded(positions, steps, offsets, nearest_levels):
 @triton.jit
 def _choose(choices, choice_stride, steps, offsets, losses, LANES: tl.constexpr):
     """Stores the best lane's step, offset and loss. Returns a mask of that lane, its step and its offset."""
+    # A step too large for f16 has a loss of NaN, on which the lanes would not agree about the minimum.
+    losses = tl.where(losses == losses, losses, float("inf"))
     is_best = tl.arange(0, LANES) == tl.argmin(losses, 0)
     step, offset = tl.sum(tl.where(is_best, steps, 0.0)), tl.sum(tl.where(is_best, offsets, 0.0))
     choice = choices + tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)

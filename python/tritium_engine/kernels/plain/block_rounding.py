@@ -54,6 +54,11 @@ def _rounded(positions: Tensor, steps: Tensor, offsets: Tensor, search: StepSear
     return levels.view(positions.shape).mul_(steps).sub_(offsets)
 
 
+def _best(losses: Tensor) -> Tensor:
+    """A step too large for f16 has a loss of NaN, and must not win."""
+    return losses.nan_to_num(torch.inf).argmin(2, keepdim=True)
+
+
 def _take(values: Tensor, best: Tensor) -> Tensor:
     return values.gather(2, best.expand(-1, values.shape[1], -1, -1))
 
@@ -65,7 +70,7 @@ def fit(choices: Tensor, groups: Groups, search: StepSearch) -> None:
         steps, offsets = _candidates(targets, search)
         errors = _rounded((targets + offsets).mul_(_inverse(steps)), steps, offsets, search).sub_(targets)
         losses = errors.square_().mul_(groups.costs[members, :, None, None]).sum(1, keepdim=True)
-        found = _take(torch.cat([steps, offsets, losses], 1), losses.argmin(2, keepdim=True))
+        found = _take(torch.cat([steps, offsets, losses], 1), _best(losses))
         choices[:, members, rows] = found[:, :, 0].transpose(0, 1)
 
 
@@ -98,7 +103,7 @@ def round_groups(out: RoundedGroups, groups: Groups, units: Tensor | None, searc
             errors[:, col] = weights[:, col] - rounded
             losses.addcmul_(target.sub_(rounded).square_(), groups.costs[members, col, None, None])
 
-        best = losses.argmin(2, keepdim=True)
+        best = _best(losses)
         out.positions[rows, members] = _take(positions, best)[:, :, 0].permute(2, 0, 1)
         out.errors[rows, members] = _take(errors, best)[:, :, 0].permute(2, 0, 1)
         found = _take(torch.cat([steps, offsets, losses], 1), best)

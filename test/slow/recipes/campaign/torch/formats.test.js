@@ -2,6 +2,7 @@
 import { readFileSync, statSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine } from '../../../../../dist/recipes/campaign/engine/native.js';
+import { blockGainsOf, blocksExportOf, writeBlocks } from '../../../../engine/support/blocks.js';
 import {
   assertNear,
   exportOf,
@@ -83,6 +84,31 @@ test.serial('a trained ladder exports to the same bytes from one checkpoint', as
 
   await assertSameExport(t, source, students, (student) => ladderExportOf(student, source.architecture));
 });
+
+for (const trainsCodes of [false, true]) {
+  const codes = trainsCodes ? 'trained' : 'frozen';
+
+  test.serial(
+    `blocks with ${codes} codes train alike, and export the same bytes from one checkpoint`,
+    async (t) => {
+      const source = writeBlocks({ ...GEOMETRY, hidden: 64, intermediate: 320, heads: 4, headDim: 16 });
+      const quantiser = { kind: 'blocks', gainRate: 0.5, trainsCodes };
+      const settings = settingsOf({ quantiser, seqLen: TOKENS.length, clipNorm: 0.5 });
+      const students = [
+        await torch.loadStudent(source, settings),
+        await native.loadStudent(source, settings),
+      ];
+      const ranges = stateRanges(source.architecture, 3, blockGainsOf(source, trainsCodes));
+
+      const [found, expected] = [await lossesOf(students[0], STEPS), await lossesOf(students[1], STEPS)];
+      expected.forEach((loss, index) => assertNear(t, found[index], loss, 2e-4, `loss ${index + 1}`));
+      await students[0].save(ranges);
+      await students[1].restore(STEPS.length, ranges);
+
+      await assertSameExport(t, source, students, (student) => blocksExportOf(student, source));
+    },
+  );
+}
 
 test.serial('a widened student starts from the same masters', async (t) => {
   const sourceIndices = [...Array(GEOMETRY.intermediate).keys(), 7, 0, 7];

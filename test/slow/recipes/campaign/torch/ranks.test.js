@@ -5,6 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { digestFile } from '../../../../../dist/platform/hashing/digest.js';
 import { createNativeEngine } from '../../../../../dist/recipes/campaign/engine/native.js';
+import { blockGainsOf, quantisedBy } from '../../../../engine/support/blocks.js';
+import { calibrationWindows } from '../../../../engine/support/calibrating.js';
 import {
   assertNear,
   assertRefused,
@@ -49,6 +51,38 @@ for (const [name, engine] of Object.entries({ 'one node': oneNode, 'two nodes': 
     await t.notThrowsAsync(student.save(stateRanges(model.architecture)));
   });
 }
+
+test.serial('one rank of two calibrates blocks, and both train them as one engine does', async (t) => {
+  const source = writeModel({
+    ...GEOMETRY,
+    layers: 1,
+    hidden: 32,
+    intermediate: 32,
+    heads: 2,
+    kvHeads: 1,
+    headDim: 16,
+  });
+  const calibrator = await oneNode.loadCalibrator(source, { seqLen: SEQ_LEN, compute: 'exact' });
+  await calibrator.observe(calibrationWindows(GEOMETRY.vocab, SEQ_LEN, 2));
+  const start = await quantisedBy(calibrator, source);
+  await calibrator.close();
+
+  for (const trainsCodes of [false, true]) {
+    const training = { ...settings, quantiser: { kind: 'blocks', gainRate: 2, trainsCodes } };
+    const expected = await lossesOf(
+      await createNativeEngine({ threads: 1 }).loadStudent(start, training),
+      steps,
+    );
+    const student = await oneNode.loadStudent(start, training);
+
+    const found = await lossesOf(student, steps);
+
+    expected.forEach((loss, index) => assertNear(t, found[index], loss, 2e-4, `loss ${index + 1}`));
+    await t.notThrowsAsync(
+      student.save(stateRanges(start.architecture, 1, blockGainsOf(start, trainsCodes))),
+    );
+  }
+});
 
 test.serial('a rank with another plan is refused', async (t) => {
   writeFileSync('plan.json', '{"steps": 5}');
