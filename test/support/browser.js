@@ -23,10 +23,16 @@ export async function openReport(browser, path, options) {
 
 /** Moves the pointer to a share of a chart's width. */
 export async function pointAt(chart, share) {
-  const over = chart.locator('.u-over');
-  await over.scrollIntoViewIfNeeded();
-  const { x, y, width, height } = await over.boundingBox();
+  const { x, y, width, height } = await chart.locator('.u-over').evaluate((over) => {
+    over.scrollIntoView({ block: 'nearest' });
+    return over.getBoundingClientRect().toJSON();
+  });
   await chart.page().mouse.move(x + share * width, y + height / 2);
+}
+
+export async function tipAt(chart, share) {
+  await pointAt(chart, share);
+  return (await chart.locator('.tip').innerText()).replace(/\s+/g, ' ').trim();
 }
 
 export async function dragAcross(chart, from, to) {

@@ -30,13 +30,17 @@ export function keepFollowing() {
   };
 }
 
-/** @param {() => void} refresh */
-export function watchLog(refresh) {
+/** @param {(query: Record<string, string>) => void} reload */
+export function watchLog(reload) {
+  let isPinned = false;
   const showHold = () => {
     const log = currentLog();
-    if (!log) return;
-    const wasHeld = log.classList.contains('held');
-    if (!log.classList.toggle('held', isHeldLog(log)) && wasHeld) refresh();
+    const wasHeld = log?.classList.contains('held');
+    if (!log || log.classList.toggle('held', isHeldLog(log)) === wasHeld) return;
+    if (wasHeld) return reload(isPinned ? { launch: '' } : {});
+    // While it is read, a newer launch must not take its place.
+    isPinned = !new URLSearchParams(location.search).has('launch');
+    if (isPinned) reload({ launch: log.getAttribute('data-launch') ?? '' });
   };
   document.addEventListener('scroll', showHold, { capture: true });
   document.addEventListener('selectionchange', showHold);

@@ -10,8 +10,7 @@ const RETRY_MS = 2000;
 /** After a load the page rests for as long as it took, up to this, so that a slow server is not kept busy. */
 const MAX_REST_MS = 1000;
 
-/** The path and query that the page was last loaded for. */
-let shown = new URL(location.href);
+let shownPath = location.pathname;
 /** @type {AbortController | undefined} */
 let loading;
 let isStale = false;
@@ -36,9 +35,9 @@ async function fetchAndShow(cause, signal) {
   showTrouble('page', undefined);
   const page = new DOMParser().parseFromString(text, 'text/html');
   const follow = keepFollowing();
-  if (url.pathname === shown.pathname) patchPage(page, cause);
+  if (url.pathname === shownPath) patchPage(page, cause);
   else replacePage(page);
-  shown = url;
+  shownPath = url.pathname;
   follow();
   await announce();
   return true;
@@ -105,20 +104,37 @@ function visit(url) {
 }
 
 /**
- * Changes the query of the address. An empty value removes its key.
+ * Returns the address with another query. An empty value removes its key.
  * @param {Record<string, string>} changes
- * @param {boolean} isNewStep Whether Back should undo this change by itself.
  */
-export function changeQuery(changes, isNewStep) {
+function addressWith(changes) {
   const url = new URL(location.href);
   for (const [name, value] of Object.entries(changes)) {
     if (value === '') url.searchParams.delete(name);
     else url.searchParams.set(name, value);
   }
+  return url;
+}
+
+/**
+ * @param {Record<string, string>} changes
+ * @param {boolean} isNewStep Whether Back should undo this change by itself.
+ */
+export function changeQuery(changes, isNewStep) {
+  const url = addressWith(changes);
   if (url.href === location.href) return;
   if (isNewStep) push(url);
   else history.replaceState(history.state, '', url);
   void load('form');
+}
+
+/**
+ * Changes the query without a step for Back, and updates the page as any news would.
+ * @param {Record<string, string>} changes
+ */
+export function refreshWith(changes) {
+  history.replaceState(history.state, '', addressWith(changes));
+  refresh();
 }
 
 /** @param {MouseEvent} event */
@@ -140,10 +156,8 @@ function restoreScroll() {
 }
 
 export function startRouter() {
-  const url = new URL(location.href);
   // The server has set a cookie, so the token need not stay in the address, or go into links that are shared.
-  url.searchParams.delete('token');
-  history.replaceState(history.state, '', url);
+  history.replaceState(history.state, '', addressWith({ token: '' }));
   history.scrollRestoration = 'manual';
   restoreScroll();
   document.addEventListener('scrollend', () => history.replaceState({ top: scrollY }, ''));

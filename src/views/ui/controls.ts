@@ -8,6 +8,8 @@ import type { NextStep } from '../next-steps.js';
 import { html, type Content, type Markup } from '../report/html.js';
 import { message, utc } from '../report/parts.js';
 
+const OPENING_WORD = /^(?:it|its|the|this|an?|no|at|stage|waiting) /;
+
 const AGES = [
   [86_400, 'd'],
   [3600, 'h'],
@@ -111,14 +113,10 @@ export function commandLine({ command, purpose }: NextStep): Markup {
   </div>`;
 }
 
-/** Starts a phrase of the terminal's with a capital, unless it starts with a name or a path. */
+/** Shortens the digests in a phrase of the terminal's, and gives it a capital unless it starts with a name. */
 export function sentence(text: string): Content {
-  return message(
-    text.replace(
-      /^(?:it|the|an?|no|at|stage|waiting|this|its) /,
-      (word) => word.charAt(0).toUpperCase() + word.slice(1),
-    ),
-  );
+  const capitalised = text.replace(OPENING_WORD, (word) => word.charAt(0).toUpperCase() + word.slice(1));
+  return message(capitalised.replace(/\b((?:blake3|sha256):[\da-f]{12})[\da-f]{52}\b/g, '$1…'));
 }
 
 export function noteAlert({ text, tone }: Note): Markup {

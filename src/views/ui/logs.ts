@@ -36,6 +36,7 @@ export function logsView(query: Queries['logs'], answer: LogsAnswer): Markup {
       class="lines follows"
       id="${elementId('log', launch, query.q ?? '', query.before ?? '')}"
       tabindex="0"
+      data-launch="${launch}"
       role="log"
       aria-live="off"
       aria-label="The log of ${name}"

@@ -41,10 +41,13 @@ function verdictBadge({ status, verifying, at }: RunHead): Content {
   const shown = isOutdated
     ? badge('unproven', `verified ${counted(done.events_since, 'event')} ago`)
     : badge(verdict === 'not verified' ? 'unverified' : verdict, verdict);
-  return html`<a id="verdict" href="${pathOf('run', {}, status.id)}#verification">${shown}</a>`;
+  const title = done && `Checked at ${utc(done.at)} UTC`;
+  return html`<a title="${title}" id="verdict" href="${pathOf('run', {}, status.id)}#verification"
+    >${shown}</a
+  >`;
 }
 
-function verifyingAlert({ verifying, at }: RunHead): Content {
+function verifyingAlert({ verifying, at, notes }: RunHead): Content {
   if (at) return false;
   if (verifying.state === 'failed')
     return noteAlert({ text: `It could not be verified: ${verifying.message}`, tone: 'warning' });
@@ -53,7 +56,7 @@ function verifyingAlert({ verifying, at }: RunHead): Content {
       ${PHASES[verifying.phase]} <span class="note">${verifying.detail}</span>${meter(verifying.share)}
     </div>`;
   const problem = verifying.state === 'done' && verifying.verification.problems[0];
-  if (!problem) return false;
+  if (!problem || notes.some(({ text }) => text === problem.message)) return false;
   return noteAlert({
     text: `This run did not verify: ${problem.message}`,
     tone: problem.kind === 'unproven' ? 'warning' : 'bad',

@@ -24,23 +24,26 @@ function roundTicks(low: number, high: number): number[] {
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * ([1, 2, 5].find((digit) => digit * power >= rough) ?? 10);
   const first = Math.ceil(low / step);
-  return Array.from({ length: TICKS + 1 }, (_, index) =>
+  const ticks = Array.from({ length: TICKS + 1 }, (_, index) =>
     Number(((first + index) * step).toPrecision(12)),
-  ).filter((tick) => tick <= high);
+  );
+  return [...new Set(ticks)].filter((tick) => tick >= low && tick <= high);
 }
 
+/** Numbers are halved before they are subtracted, so that a diverged loss cannot overflow. */
 export function axisOf(values: readonly Param[]): Axis {
   const distinct = [...new Set(values)];
   const numbers = distinct.filter((value) => typeof value === 'number').filter(Number.isFinite);
-  if (numbers.length < Math.max(2, distinct.length)) {
+  const [low, high] = [Math.min(...numbers), Math.max(...numbers)];
+  if (numbers.length < distinct.length || high / 2 <= low / 2) {
     const ticks = distinct.sort((left, right) =>
       String(left).localeCompare(String(right), 'en', { numeric: true }),
     );
     return { ticks, isLogarithmic: false, position: (value) => (ticks.indexOf(value) + 0.5) / ticks.length };
   }
-  const [low, high] = [Math.min(...numbers), Math.max(...numbers)];
   const isLogarithmic = low > 0 && high / low >= LOGARITHMIC_RATIO;
   const scaled = (value: number): number => (isLogarithmic ? Math.log10(value) : value / 2);
+  const share = (value: number): number => (scaled(value) - scaled(low)) / (scaled(high) - scaled(low));
   const powers = (): number[] => {
     const exponents = roundTicks(Math.log10(low), Math.log10(high)).map(Math.round);
     return [...new Set(exponents)]
@@ -51,8 +54,7 @@ export function axisOf(values: readonly Param[]): Axis {
   return {
     ticks: round.length > 1 ? round : [low, high],
     isLogarithmic,
-    position: (value) =>
-      MARGIN + ((1 - 2 * MARGIN) * (scaled(Number(value)) - scaled(low))) / (scaled(high) - scaled(low)),
+    position: (value) => MARGIN + (1 - 2 * MARGIN) * share(Number(value)),
   };
 }
 

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import ava from 'ava';
 import { defaultPython } from '../../../dist/recipes/experiment/python/environments.js';
 import { chartFigure } from '../../../dist/views/report/chart.js';
-import { dragAcross, launchChromium, openReport, pointAt } from '../../support/browser.js';
+import { dragAcross, launchChromium, openReport, tipAt } from '../../support/browser.js';
 import { say } from '../../support/plans.js';
 import { Sandbox } from '../../support/sandbox.js';
 import { FORMULA, MARKUP, tellStory } from '../../views/report/story.js';
@@ -28,11 +28,6 @@ async function opened(t, name, options) {
   const { page, complaints } = await openReport(browser, box.path(name), options);
   t.teardown(() => page.close());
   return { page, complaints, loss: page.locator('#metrics .chart').first() };
-}
-
-async function tipAt(chart, share) {
-  await pointAt(chart, share);
-  return (await chart.locator('.tip').innerText()).replace(/\s+/g, ' ').trim();
 }
 
 /** How many of a chart's pixels are of a colour. */
