@@ -5,7 +5,7 @@ import { NoteError, openNote } from '../proofs/signed-note.js';
 import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';
 
 /** Raise this when the state's shape or the fold changes. Older snapshots are then ignored. */
-export const SNAPSHOT_VERSION = 11;
+export const SNAPSHOT_VERSION = 12;
 
 const MAX_EVENTS_BEHIND = 5000;
 const MAX_EVENTS_BEHIND_WHEN_QUIET = 200;

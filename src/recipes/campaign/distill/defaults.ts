@@ -50,13 +50,17 @@ export interface Schedule {
   readonly maxCheckpointInterval: number;
 }
 
-/** The first row for the device whose `maxParameters` the model does not exceed applies. */
+/**
+ * The first row for the device whose `maxParameters` the model does not exceed applies. A row with a `kind` is for
+ * that quantiser alone: at a CPU's pace, more steps do little for block scales.
+ */
 // prettier-ignore
-export const SCHEDULES: readonly (Schedule & { device: Device; maxParameters: number })[] = [
-  { device: 'cpu', maxParameters: 6e8,      steps: 300,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 64,  passes: 1, maxCheckpointInterval: 100 },
-  { device: 'cpu', maxParameters: Infinity, steps: 200,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 32,  passes: 1, maxCheckpointInterval: 50 },
+export const SCHEDULES: readonly (Schedule & { device: Device; maxParameters: number; kind?: 'blocks' })[] = [
+  { device: 'cpu', maxParameters: 6e8,      steps: 160,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 96,  passes: 1, maxCheckpointInterval: 100, kind: 'blocks' },
+  { device: 'cpu', maxParameters: 6e8,      steps: 300,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 96,  passes: 1, maxCheckpointInterval: 100 },
+  { device: 'cpu', maxParameters: Infinity, steps: 160,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 64,  passes: 1, maxCheckpointInterval: 50 },
   { device: 'gpu', maxParameters: 2e7,      steps: 500,  windowsPerStep: 16, compute: 'fast',  calibrationWindows: 64,  passes: 1, maxCheckpointInterval: 10_000 },
-  { device: 'gpu', maxParameters: 6e8,      steps: 6000, windowsPerStep: 16, compute: 'fast',  calibrationWindows: 256, passes: 2, maxCheckpointInterval: 10_000 },
+  { device: 'gpu', maxParameters: 2e8,      steps: 6000, windowsPerStep: 16, compute: 'fast',  calibrationWindows: 256, passes: 2, maxCheckpointInterval: 10_000 },
   { device: 'gpu', maxParameters: 4e9,      steps: 3000, windowsPerStep: 16, compute: 'fast',  calibrationWindows: 256, passes: 2, maxCheckpointInterval: 1500 },
   { device: 'gpu', maxParameters: Infinity, steps: 1000, windowsPerStep: 16, compute: 'fast',  calibrationWindows: 128, passes: 1, maxCheckpointInterval: 500 },
 ];
@@ -78,12 +82,12 @@ export interface Rates {
 /** The first row for the quantiser and device whose `maxBits` are not exceeded applies. */
 // prettier-ignore
 export const RATES: readonly (Rates & { kind: 'ladder' | 'blocks'; device: Device; maxBits: number })[] = [
-  { kind: 'ladder', device: 'cpu', maxBits: Infinity, lr: 0.0001, gainRate: 10 },
-  { kind: 'ladder', device: 'gpu', maxBits: 2.6,      lr: 0.005,  gainRate: 0.2 },
+  { kind: 'ladder', device: 'cpu', maxBits: Infinity, lr: 0.0005, gainRate: 2 },
+  { kind: 'ladder', device: 'gpu', maxBits: 2.6,      lr: 0.003,  gainRate: 0.3 },
   { kind: 'ladder', device: 'gpu', maxBits: Infinity, lr: 0.001,  gainRate: 1 },
-  { kind: 'blocks', device: 'cpu', maxBits: Infinity, lr: 0.001,  gainRate: 1,    trainsCodes: false },
-  { kind: 'blocks', device: 'gpu', maxBits: 4,        lr: 0.004,  gainRate: 0.25, trainsCodes: true },
-  { kind: 'blocks', device: 'gpu', maxBits: Infinity, lr: 0.002,  gainRate: 0.5,  trainsCodes: true },
+  { kind: 'blocks', device: 'cpu', maxBits: Infinity, lr: 0.0005, gainRate: 1,   trainsCodes: false },
+  { kind: 'blocks', device: 'gpu', maxBits: 4,        lr: 0.002,  gainRate: 0.5, trainsCodes: true },
+  { kind: 'blocks', device: 'gpu', maxBits: Infinity, lr: 0.001,  gainRate: 1,   trainsCodes: true },
 ];
 
 /** However long the schedule, the teacher writes no more than this. */

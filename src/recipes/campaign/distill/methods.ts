@@ -2,6 +2,7 @@
 import type { Model } from '../model/model.js';
 import { defaultBlockBits } from '../rules/blocks/sizes.js';
 import { bitsForPlanes, bitsPerWeight } from '../rules/ladder.js';
+import type { QuantiserKind } from '../rules/params.js';
 import { generatedTurns } from '../rules/schedule.js';
 import { parameterCount } from '../rules/tensors.js';
 import {
@@ -40,10 +41,11 @@ function firstRow<Row>(table: readonly Row[], applies: (row: Row) => boolean): R
   return row;
 }
 
-export function defaultSchedule({ dimensions }: Model, device: Device): Schedule {
+export function defaultSchedule({ dimensions }: Model, device: Device, kind: QuantiserKind): Schedule {
   return firstRow(
     SCHEDULES,
-    (row) => row.device === device && parameterCount(dimensions) <= row.maxParameters,
+    (row) =>
+      row.device === device && (row.kind ?? kind) === kind && parameterCount(dimensions) <= row.maxParameters,
   );
 }
 
@@ -103,7 +105,7 @@ async function calibratedMethod(
   const bits =
     size === undefined ? (request.bits ?? defaultBits(model, kind)) : bitsPerWeight(size, model.dimensions);
   const rates = firstRow(RATES, (row) => row.kind === kind && row.device === device && bits <= row.maxBits);
-  const schedule = named === 0 ? TEXT_ONLY_SCHEDULE : defaultSchedule(model, device);
+  const schedule = named === 0 ? TEXT_ONLY_SCHEDULE : defaultSchedule(model, device, kind);
   const { steps = schedule.steps, windowsPerStep = schedule.windowsPerStep } = request;
 
   const turns = steps * windowsPerStep;

@@ -7,6 +7,7 @@ import { wholeGeneralWindows } from '../data/general-text.js';
 import { checkStudentFits } from '../engine/capacity.js';
 import { readTokenizer } from '../model/tokenizer.js';
 import { prettyJson } from '../rules/report/json-text.js';
+import { quantiserKind } from '../rules/params.js';
 import { stepsWithin } from './budget.js';
 import { CALIBRATED_DEFAULTS, WORKSPACE_PATHS } from './defaults.js';
 import { chooseMethod, defaultSchedule, type Circumstances, type Method } from './methods.js';
@@ -93,7 +94,7 @@ async function suitMachine(
     engineStartMs,
     model: source.dimensions,
     config,
-    schedule: defaultSchedule(source.model, device),
+    schedule: defaultSchedule(source.model, device, quantiserKind(config)),
     share,
     heldOutTokens: request.heldOutTokens ?? CALIBRATED_DEFAULTS.heldOutTokens,
     checkpointEvery: request.checkpointEvery,
