@@ -44,7 +44,7 @@ export function cacheHeader(
   windows: Windows | undefined,
   teacher: TeacherKind,
   seed?: string,
-) {
+): CacheHeader | undefined {
   const samples = { entries: SPARSE_ENTRIES, seed: seed ?? CALIBRATED_DEFAULTS.seed };
   if (teacher === 'live' || !windows) return undefined;
   return buildCacheHeader(model, windows, teacher === 'sparse' ? samples : undefined);
