@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 def main(size: str, variant: str, length: int) -> None:
     geometry = GEOMETRIES[size]
+    vocab = geometry.get("vocab", VOCAB)
     config = AutoConfig.for_model(
         "llama",
         num_hidden_layers=geometry["layers"],
@@ -22,13 +23,13 @@ def main(size: str, variant: str, length: int) -> None:
         intermediate_size=geometry["intermediate"],
         num_attention_heads=geometry["heads"],
         num_key_value_heads=geometry["kvHeads"],
-        head_dim=HEAD_DIM,
-        vocab_size=VOCAB,
-        tie_word_embeddings=True,
+        head_dim=geometry.get("headDim", HEAD_DIM),
+        vocab_size=vocab,
+        tie_word_embeddings=bool(geometry.get("tiedHead", True)),
     )
     with torch.device("cuda"):
         model = AutoModelForCausalLM.from_config(config)
-        tokens, teacher = torch.randint(VOCAB, (1, length)), torch.randn(length, VOCAB).softmax(dim=1)
+        tokens, teacher = torch.randint(vocab, (1, length)), torch.randn(length, vocab).softmax(dim=1)
     for parameter in model.parameters():
         parameter.requires_grad_(parameter.dim() == 2)
     masters = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}

@@ -188,6 +188,23 @@ def test_fused_rounding_matches_plain(torch_device: torch.device, name: str) -> 
     assert float(fused_loss) == pytest.approx(float(plain_loss), rel=5e-3)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kernels", [Kernels(), FusedKernels()], ids=["plain", "fused"])
+def test_a_step_too_large_for_f16_loses_the_search(torch_device: torch.device, kernels: Kernels) -> None:
+    # Some candidates overflow in the first row, and all in the second.
+    weights = torch.tensor([[8.2e6], [1e12]], device=torch_device) * torch.linspace(-1, 1, 32).to(
+        torch_device
+    )
+    order, grid = (
+        BlockOrder(torch.eye(32, device=torch_device), 32, 32),
+        Grid.parse(GRIDS["IQ4_NL"], "it", 32),
+    )
+    rounding = BlockRounding(Device(torch_device, kernels), order, grid)
+    for found in (rounding.round(weights)[0].scales[:, 0], rounding.estimate_losses(weights)):
+        assert found.isfinite().tolist() == [True, False]
+        assert found.all()
+
+
 def test_calibration_predicts_its_damage_however_windows_arrive(
     engine: Engine, folder: Folder, compute: str
 ) -> None:

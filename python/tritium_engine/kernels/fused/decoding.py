@@ -32,7 +32,7 @@ def _attend(
     MEMBERS: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
-    """Computes the output [group, DIM] of the query heads that share a key head, so its cache is read once."""
+    """Computes the output [group, DIM] of the query heads that share a key head, reading its cache once."""
     GROUP: tl.constexpr = HEADS // KV_HEADS
     slot, kv_head = tl.program_id(0) // KV_HEADS, tl.program_id(0) % KV_HEADS
     position, row = tl.load(cursor), ((tl.load(cursor + 1) + slot) % ROWS).to(tl.int64)

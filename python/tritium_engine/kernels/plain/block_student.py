@@ -18,7 +18,7 @@ def _tiles(blocks: Blocks) -> Iterator[tuple[slice, Blocks]]:
 
 def _by_group(values: Tensor, blocks: Blocks) -> Tensor:
     """Views values [rows, cols] as [rows, groups, group size]."""
-    return values.unflatten(1, (-1, blocks.group_size))
+    return values.view(len(values), -1, blocks.group_size)
 
 
 def _products(by_block: Tensor, multipliers: Tensor, blocks: Blocks) -> Tensor:
@@ -30,7 +30,7 @@ def _products(by_block: Tensor, multipliers: Tensor, blocks: Blocks) -> Tensor:
 def _block_sums(by_group: Tensor, blocks: Blocks) -> Tensor:
     """Sums [rows, groups] to [rows, blocks]."""
     size = blocks.block_size // blocks.group_size
-    return functional.pad(by_group, (0, -by_group.shape[1] % size)).unflatten(1, (-1, size)).sum(2)
+    return functional.pad(by_group, (0, -by_group.shape[1] % size)).reshape(len(by_group), -1, size).sum(2)
 
 
 def _levels(blocks: Blocks) -> Tensor:

@@ -28,7 +28,7 @@ def attend(attention_output: Tensor, cache: Tensor, qkv: Tensor, cursor: Tensor,
 
 
 def sample(tokens: Tensor, logits: Tensor, draws: Tensor) -> None:
-    """tokens [rows] = the first at which the running sum of softmax(logits [rows, vocab]) passes draws [rows].
+    """tokens [rows] = the first where the running sum of softmax(logits [rows, vocab]) passes draws [rows].
 
     A row with a logit that is not finite gets -1.
     """

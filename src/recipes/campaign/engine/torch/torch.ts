@@ -110,10 +110,14 @@ export class TorchEngine implements Engine {
     const handle = this.handles++;
     await session.ask({ call: 'load_calibrator', handle, model, options });
     return {
-      observe: async (windows) => void (await session.ask(use(handle, 'observe', windows))),
+      async observe(windows) {
+        await session.ask(use(handle, 'observe', windows));
+      },
       estimateDamage: async (...given) =>
         z.array(z.number()).parse(await session.ask(use(handle, 'estimate_damage', ...given))),
-      quantise: async (...given) => void (await session.ask(use(handle, 'quantise', ...given))),
+      async quantise(...given) {
+        await session.ask(use(handle, 'quantise', ...given));
+      },
       close: () => torchScorer(session, handle).close(),
     };
   }
