@@ -90,6 +90,9 @@ export const RATES: readonly (Rates & { kind: 'ladder' | 'blocks'; device: Devic
   { kind: 'blocks', device: 'gpu', maxBits: Infinity, lr: 0.001,  gainRate: 1,   trainsCodes: true },
 ];
 
+/** The ladder's rates for `TEXT_ONLY_SCHEDULE`. */
+export const TEXT_ONLY_LADDER_RATES: Rates = { lr: 0.0001, gainRate: 10 };
+
 /** However long the schedule, the teacher writes no more than this. */
 export const MAX_GENERATED_TOKENS = 2e9;
 

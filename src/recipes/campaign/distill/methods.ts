@@ -12,6 +12,7 @@ import {
   MAX_GENERATED_TOKENS,
   RATES,
   SCHEDULES,
+  TEXT_ONLY_LADDER_RATES,
   TEXT_ONLY_SCHEDULE,
   TEXT_SHARE,
   type Device,
@@ -104,7 +105,10 @@ async function calibratedMethod(
   const device = named === 0 ? 'cpu' : circumstances.device;
   const bits =
     size === undefined ? (request.bits ?? defaultBits(model, kind)) : bitsPerWeight(size, model.dimensions);
-  const rates = firstRow(RATES, (row) => row.kind === kind && row.device === device && bits <= row.maxBits);
+  const rates =
+    named === 0 && kind === 'ladder'
+      ? TEXT_ONLY_LADDER_RATES
+      : firstRow(RATES, (row) => row.kind === kind && row.device === device && bits <= row.maxBits);
   const schedule = named === 0 ? TEXT_ONLY_SCHEDULE : defaultSchedule(model, device, kind);
   const { steps = schedule.steps, windowsPerStep = schedule.windowsPerStep } = request;
 

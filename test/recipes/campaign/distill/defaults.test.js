@@ -40,6 +40,14 @@ test('a text gets a quarter of the windows, or fewer if it would be read more th
   t.deepEqual(await setUp(box, { text, output: 'long' }), long);
 });
 
+test('a share of 0 gives the settings of 0.1.0', async (t) => {
+  t.like(await setUp(new Sandbox(t), { text: TEXT, generatedShare: 0, teacher: 'live' }), {
+    ...{ steps: 192, checkpoint_every: 48, windows_per_step: undefined, generated: undefined },
+    quantiser: { bits: 3.5, calibration_windows: 64, gain_rate: 10 },
+    adam: { lr: 0.0001 },
+  });
+});
+
 test('a GPU gets larger steps and trains the codes, unless they do not fit', async (t) => {
   const box = new Sandbox(t);
   const gpu = (free) => ({
