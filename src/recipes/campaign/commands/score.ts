@@ -22,7 +22,7 @@ async function score(model: string, options: Omit<ScoreRequest, 'model'> & Engin
 
 export const examples = [
   'campaign score whale/model.gguf --corpus held-out.txt --seq-len 512',
-  'campaign score Q4_K_M.gguf --against model/ --corpus held-out.txt --seq-len 512',
+  'campaign score q4.gguf --against model/ --corpus a.txt --seq-len 512',
   'campaign score model/ --corpus held-out.txt --seq-len 512 --naive 2',
 ];
 

@@ -77,9 +77,10 @@ const blocks = section({
 });
 
 export const quantiserSection = z.discriminatedUnion('kind', [ladder, blocks], {
-  error(issue) {
-    if (issue.code !== 'invalid_union') return 'must be a JSON object with a kind, "ladder" or "blocks"';
-    const hasKind = (issue.input as { kind?: unknown }).kind !== undefined;
+  error({ input }: { readonly input?: unknown }) {
+    if (typeof input !== 'object' || input === null || Array.isArray(input))
+      return 'must be a JSON object with a kind, "ladder" or "blocks"';
+    const hasKind = 'kind' in input;
     return `${hasKind ? '' : 'is missing; it '}must be "ladder" or "blocks"`;
   },
 });

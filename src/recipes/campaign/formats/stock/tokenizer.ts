@@ -120,8 +120,8 @@ function rebuiltDefinition(keys: Keys, splitting: KnownSplitting, tokens: readon
   const { normalizers, preTokenizers, byteFallback = false, ignoreMerges = false } = splitting;
   const inRole = (role: string) => tokens.find(({ id }) => id === keys[`tokenizer.ggml.${role}_token_id`]);
   // These are the kinds for which llama.cpp adds a first token unless the file says otherwise.
-  const addsFirst = keys['tokenizer.ggml.add_bos_token'] ?? (byteFallback || ignoreMerges);
-  const addsLast = keys['tokenizer.ggml.add_eos_token'] ?? false;
+  const addsFirst = (keys['tokenizer.ggml.add_bos_token'] ?? (byteFallback || ignoreMerges)) === true;
+  const addsLast = keys['tokenizer.ggml.add_eos_token'] === true;
   const complete = (step: Step) => (step.type === 'ByteLevel' ? { trim_offsets: true, ...step } : step);
   return {
     version: '1.0',
