@@ -37,8 +37,8 @@ export class CampaignFolder extends Sandbox {
     checkpoint_every: 4,
   };
 
-  constructor(t) {
-    super(t);
+  constructor(t, options) {
+    super(t, options);
     this.t = t;
   }
 

@@ -4,6 +4,7 @@ import { TritiumError } from '../../../errors.js';
 import { allFinite } from '../../../formats/float-arrays.js';
 import { checkModelMemory } from '../engine/capacity.js';
 import type { GeneratingModel, ModelSource } from '../engine/engine.js';
+import { loadedFrom } from '../formats/artifact/read.js';
 import { modelSource, type Model } from '../model/model.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { renderChat } from '../tokenizer/chat.js';
@@ -110,7 +111,7 @@ export async function generateText(
   }
 
   let stoppedBy: Generation['stopped_by'] = room < request.tokens ? 'context' : 'tokens';
-  const loaded = await engine.loadFixed(modelSource(model));
+  const loaded = await loadedFrom([model], engine.loadFixed(modelSource(model)));
   try {
     while (ids.length < Math.min(request.tokens, room)) {
       const logits = await loaded.logitsAfter([...prompt, ...ids]);

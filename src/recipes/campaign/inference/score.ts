@@ -9,6 +9,7 @@ import { toWindows, type Windows } from '../data/windows.js';
 import { checkModelMemory } from '../engine/capacity.js';
 import type { Engine } from '../engine/engine.js';
 import { packageId } from '../formats/artifact/layout.js';
+import { loadedFrom } from '../formats/artifact/read.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import { modelDigest } from '../model/digest.js';
 import type { OnDownload } from '../model/hub.js';
@@ -131,7 +132,7 @@ interface Scoring {
 function scoreAlone({ engine, request, windows, onScored }: Scoring, { model }: OpenedModel): Promise<Score> {
   return scoreWindows({
     windows,
-    load: () => engine.loadFixed(modelSource(model), { naivePlanes: request.naive }),
+    load: () => loadedFrom([model], engine.loadFixed(modelSource(model), { naivePlanes: request.naive })),
     onWindow: (index) => onScored(index + 1, windows.count),
   });
 }
@@ -142,7 +143,10 @@ async function scoreAgainst(
   reference: OpenedModel,
 ): Promise<Score & Pick<ScoreResult, 'against'>> {
   const sources = [modelSource(model), modelSource(reference.model)] as const;
-  const pair = await engine.loadPair(...sources, { naivePlanes: request.naive });
+  const pair = await loadedFrom(
+    [model, reference.model],
+    engine.loadPair(...sources, { naivePlanes: request.naive }),
+  );
   const sums: WindowSums[] = [];
   try {
     while (sums.length < windows.count) {

@@ -1,5 +1,4 @@
 /** Writes a block student as a GGUF file for llama.cpp, by way of the engine's own encoding. */
-import { closeSync } from 'node:fs';
 import { F32_BYTES } from '../../../formats/bytes.js';
 import type { ExportStatistics, Student, TensorSource } from '../engine/engine.js';
 import { ggufContents } from '../export/gguf.js';
@@ -44,6 +43,6 @@ export async function writeBlockArtifact(
     for (const file of files) writeChunks(path, file);
     return statistics;
   } finally {
-    closeSync(scratch.fd);
+    scratch.remove();
   }
 }

@@ -40,6 +40,8 @@ export interface Artifact extends Model {
     readonly source?: Description;
     /** The size of its tensors in the engines' encodings. */
     readonly unpackedBytes: number;
+    /** Frees the scratch file behind `tensors`, which a later use of them writes again. */
+    removeUnpacked(): void;
   };
   /** The size of all tensors, scales included. */
   readonly tensorBytes: number;
@@ -173,4 +175,12 @@ function readHeader(path: string, header: GgufHeader) {
     tensors: header.tensors,
     tokenizerTexts: tokenizerTextsIn(Object.fromEntries(header.metadata)),
   };
+}
+
+/** Waits until an engine has loaded these models, and then frees their scratch files, which Ctrl-C would leave behind. */
+export function loadedFrom<Loaded>(
+  models: readonly Pick<Artifact, 'dimensions' | 'stock'>[],
+  loading: Promise<Loaded>,
+): Promise<Loaded> {
+  return loading.finally(() => models.forEach(({ stock }) => stock?.removeUnpacked()));
 }

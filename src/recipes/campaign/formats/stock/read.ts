@@ -1,6 +1,6 @@
 /** Opens a GGUF file for llama.cpp as a model, whoever wrote it. Its weights are unpacked when they are first used. */
 import { statSync } from 'node:fs';
-import type { TensorSource } from '../../engine/engine.js';
+import type { TokenizerFiles } from '../../model/tokenizer-files.js';
 import { BLOCK_TYPES, storedBytes } from '../../rules/blocks/types.js';
 import { bitsPerWeight } from '../../rules/ladder.js';
 import { matricesOf, sum, vectorsOf } from '../../rules/tensors.js';
@@ -9,7 +9,7 @@ import { damaged, describeStockModel, unsupported, type Description, type StockF
 import { BF16, F16, F32, isPaired, ROPE_FACTORS, stockName } from './names.js';
 import { provenanceIn } from './provenance.js';
 import { stockTokenizerFiles } from './tokenizer.js';
-import { unpackedBytes, unpackTensors, type StoredTensor, type StoredType } from './unpack.js';
+import { unpackedBytes, unpackTensors, type StoredTensor, type StoredType, type Unpacked } from './unpack.js';
 
 const FLOAT_TYPES: readonly StoredType[] = [
   { ...F32, encoding: 'f32' },
@@ -63,11 +63,6 @@ function storedTensors(file: StockFile, { config, dimensions }: Description): St
   }));
 }
 
-function once<Value>(compute: () => Value): () => Value {
-  let known: { value: Value } | undefined;
-  return () => (known ??= { value: compute() }).value;
-}
-
 export function readStockModel(file: StockFile, scratchFolder: string): Artifact {
   const { path, metadata } = file;
   if (Number(metadata.get('split.count') ?? 1) > 1)
@@ -83,20 +78,24 @@ export function readStockModel(file: StockFile, scratchFolder: string): Artifact
 
   const ropeBytes = file.tensors.has(ROPE_FACTORS) ? storedBytes(F32, dimensions.head_dim / 2) : 0;
   const tensorBytes = sum(stored.map(bytesOf)) + ropeBytes;
-  const tensors = once((): Record<string, TensorSource> => unpackTensors(path, stored, scratchFolder));
-  const tokenizer = once(() => stockTokenizerFiles(file));
+  let unpacked: Unpacked | undefined;
+  let tokenizer: TokenizerFiles | undefined;
+  function removeUnpacked(): void {
+    unpacked?.scratch.remove();
+    unpacked = undefined;
+  }
   return {
     config,
     dimensions,
-    stock: { source, unpackedBytes: sum(stored.map(unpackedBytes)) },
+    stock: { source, unpackedBytes: sum(stored.map(unpackedBytes)), removeUnpacked },
     provenance: provenanceIn(metadata),
     tensorBytes,
     bitsPerWeight: bitsPerWeight(tensorBytes, source?.dimensions ?? dimensions),
     get tensors() {
-      return tensors();
+      return (unpacked ??= unpackTensors(path, stored, scratchFolder)).sources;
     },
     get tokenizer() {
-      return tokenizer();
+      return (tokenizer ??= stockTokenizerFiles(file));
     },
   };
 }

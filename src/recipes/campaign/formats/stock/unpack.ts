@@ -9,7 +9,7 @@ import { storedBytes, type BlockType, type TensorType } from '../../rules/blocks
 import { sum, type Matrix } from '../../rules/tensors.js';
 import { batchesOf, encodedBytes, placeParts } from '../blocks/encoding.js';
 import { blockCodec } from '../blocks/packing.js';
-import { openScratchFile } from '../scratch.js';
+import { openScratchFile, type ScratchFile } from '../scratch.js';
 import { pairedRow } from './names.js';
 
 export type StoredType = BlockType | (TensorType & { readonly encoding: FloatEncoding });
@@ -70,12 +70,13 @@ function writeAt(fd: number, bytes: Buffer, offset: number): void {
     written += writeSync(fd, bytes, written, bytes.length - written, offset + written);
 }
 
-/** The copies take about a byte a weight in a scratch file in `folder`, which lasts as long as this process. */
-export function unpackTensors(
-  path: string,
-  tensors: readonly StoredTensor[],
-  folder: string,
-): Record<string, TensorSource> {
+export interface Unpacked {
+  readonly sources: Record<string, TensorSource>;
+  readonly scratch: ScratchFile;
+}
+
+/** The copies take about a byte a weight, in a scratch file in `folder`. */
+export function unpackTensors(path: string, tensors: readonly StoredTensor[], folder: string): Unpacked {
   const bytes = sum(tensors.map(scratchBytes));
   checkDisk([{ what: `unpacking ${path}`, path: folder, bytes }], 'point TMPDIR at another disk');
   const scratch = openScratchFile(folder, bytes);
@@ -94,5 +95,5 @@ export function unpackTensors(
         ? { ...position, encoding: 'blocks', grid: type.grid }
         : { ...position, encoding: type.encoding };
   }
-  return sources;
+  return { sources, scratch };
 }

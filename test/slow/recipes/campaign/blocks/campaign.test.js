@@ -12,8 +12,8 @@ const QUANTISER = { kind: 'blocks', size: '280kB', calibration_windows: 8, train
 // Starting processes is most of the work, so the tests run side by side, where idle threads would only spin.
 process.env.TRITIUM_THREADS = '1';
 
-function blockCampaign(t, quantiser = QUANTISER) {
-  const campaign = new CampaignFolder(t);
+function blockCampaign(t, quantiser = QUANTISER, sandbox = {}) {
+  const campaign = new CampaignFolder(t, sandbox);
   const part = (from, to) => readFileSync(TEXT, 'utf8').slice(from, to);
   cpSync(TEACHER, campaign.path('model'), { recursive: true });
   campaign.write('corpus.txt', part(0, 2500));
@@ -34,13 +34,15 @@ test.serial(
   'killed while it calibrates, trains and exports, it completes and leaves nothing behind',
   async (t) => {
     const campaign = blockCampaign(t);
+    const leftovers = () =>
+      readdirSync(campaign.path('checkpoints')).filter((name) => name.includes('scratch'));
 
     t.like(await campaign.interrupt('calibrate', 'SIGKILL', () => true), { status: 1 });
     t.like(await campaign.interrupt('train', 'SIGKILL', () => campaign.spooled('metric') > 7), { status: 1 });
     flipByte(campaign.path('checkpoints/calibrated.tbst'));
     campaign.failed(await campaign.run(), 3, /calibrated\.tbst/);
     flipByte(campaign.path('checkpoints/calibrated.tbst'));
-    t.like(await campaign.interrupt('export', 'SIGKILL', () => true), { status: 1 });
+    t.like(await campaign.interrupt('export', 'SIGKILL', () => leftovers().length > 0), { status: 1 });
     disturbed = await campaign.complete();
 
     t.true(disturbed.segments.length > 1);
@@ -53,7 +55,8 @@ test.serial(
 );
 
 test('undisturbed, it gives the same bytes, keeps to its size, and is reproduced stage by stage', async (t) => {
-  const campaign = blockCampaign(t);
+  // Landlock is the stricter of the two kinds of isolation about the files that a stage may open.
+  const campaign = blockCampaign(t, QUANTISER, { forbid: ['namespaces'] });
 
   const report = await campaign.complete();
 
