@@ -1,8 +1,10 @@
 /** Where a sealed output came from, over all the runs behind it. It reads only the history. */
+import { posix } from 'node:path';
 import type { EnvironmentSummary, GitState } from '../../events/environment.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Isolation } from '../../events/sources.js';
 import type { FileDigest, Measurement } from '../../events/values.js';
+import { isModelCompanion } from '../../evidence/model/names.js';
 import { maskTokens } from '../../formats/credentials.js';
 import { membersOf } from '../../projections/comparing/members.js';
 import { paramsOf, paramValue, type Param } from '../../projections/comparing/params.js';
@@ -13,7 +15,7 @@ import type { RunState } from '../../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../../projections/status.js';
 import { findRecipe } from '../../recipes/index.js';
 import type { Ancestry, Seal, Step } from './ancestry.js';
-import { originInputsOf, type OriginInputs } from './origin-inputs.js';
+import { originInputsOf, type OriginInput, type OriginInputs } from './origin-inputs.js';
 
 const WEAKEST_FIRST = ['none', 'landlock', 'namespaces'] as const;
 
@@ -157,14 +159,23 @@ export function originOf(ancestry: Ancestry, seal: Seal): Origin {
   // A run's spend includes what it carried from its predecessor.
   const isCounted = (index: number): boolean => states.some(({ id }) => id === states[index]?.carry?.run);
   const [own] = states;
+  const models = inputs.flatMap(({ base_models }) => base_models);
+  const folderOf = (run: string, path: string): string =>
+    posix.resolve(ancestry.state.runs.get(run)?.folder ?? '/', path, '..');
+  const modelFolders = new Set(
+    models.flatMap(({ run, weights }) => weights.map(({ path }) => folderOf(run, path))),
+  );
+  // An export reads the base model's tokenizer again, without its weights.
+  const isApartFromModel = ({ run, path }: OriginInput): boolean =>
+    !(isModelCompanion(path) && modelFolders.has(folderOf(run, path)));
   return {
     output: { ...seal, run_name: own?.name ?? '', at: steps[0]?.at ?? 0 },
     selection: own ? selectionOf(own, planOf(own, ancestry.blobs.json), seal.stage) : null,
     runs,
-    code: inputs.flatMap(({ code }) => code),
-    data: inputs.flatMap(({ data }) => data),
+    code: inputs.flatMap(({ code }) => code).filter(isApartFromModel),
+    data: inputs.flatMap(({ data }) => data).filter(isApartFromModel),
     holdouts: inputs.flatMap(({ holdouts }) => holdouts),
-    base_models: inputs.flatMap(({ base_models }) => base_models),
+    base_models: models,
     cost: {
       seconds: sumOf(
         runs.map(

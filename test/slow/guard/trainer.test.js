@@ -2,6 +2,7 @@ import { cpSync, readdirSync, readFileSync, rmSync, truncateSync } from 'node:fs
 import { join } from 'node:path';
 import test from 'ava';
 import { freePort } from '../../../dist/daemon/run/probe.js';
+import { Customer } from '../../support/customer.js';
 import { inLongForm } from '../../support/long-form.js';
 import { given, run } from '../../support/plans.js';
 import { until } from '../../support/sandbox.js';
@@ -73,6 +74,11 @@ test('a Trainer killed in mid-save resumes from the ledger, and ends as it does 
   t.deepEqual(readdirSync(box.path('kept')), readdirSync(box.path('plain')));
   t.like(box.status().stages[0], { checkpoints: [2, 10], progress: { done: 10, total: 10 } });
   t.like(await box.json('verify'), { ok: true, runs: [{ pruned: { checkpoints: 3 } }] });
+
+  const customer = await Customer.of(box, '.');
+  const other = box.path('plain/checkpoint-2/model.safetensors');
+  const verdict = await customer.checks(t, box.path('model'), { weights: 'model.safetensors', other });
+  t.regex(verdict, /is the output model of run [^]*code +src \(blake3:/);
 });
 
 test('of two ranks only the first reports, a later stage finds their checkpoint, and mistakes are refused', async (t) => {

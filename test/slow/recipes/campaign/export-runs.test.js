@@ -4,9 +4,38 @@ import { join } from 'node:path';
 import test from 'ava';
 import { CampaignFolder, flipByte } from '../../../recipes/campaign/campaign-folder.js';
 import { writeLadderArtifact } from '../../../recipes/campaign/ladder-artifact.js';
+import { Customer } from '../../../support/customer.js';
 
 const EXAMPLE = join(import.meta.dirname, '../../../../examples/tiny-campaign');
 const [TEACHER, TEXT] = [join(EXAMPLE, 'teacher'), join(EXAMPLE, 'moby-dick.txt')];
+
+/** The campaign's own artifact is another run's model, although that run is in the bundle. */
+async function handsOver(t, box, run, campaign) {
+  const customer = await Customer.of(box, run);
+  const fails = async (subject, named) => {
+    const { status, stdout, stderr } = await customer.verify(subject);
+    t.is(status, 3, stderr);
+    t.regex(stdout, named);
+  };
+  customer.receive(box.path('stock.gguf'), 'got/mine.gguf');
+  const { status, stdout, stderr } = await customer.verify('got/mine.gguf');
+  t.is(status, 0, stderr);
+  t.notRegex(stdout, /tokenizer\.json|config\.json/);
+  t.regex(
+    stdout,
+    new RegExp(`came from +run \\S+ \\(${campaign}\\)[^]*corpus\\.json[^]*base model +\\.\\./model `),
+  );
+
+  flipByte(customer.path('got/mine.gguf'), 1000);
+  await fails('got/mine.gguf', /got\/mine\.gguf is not what run .* sealed/);
+  customer.receive(box.path('model.gguf'), 'got/mine.gguf');
+  await fails('got/mine.gguf', new RegExp(`mine\\.gguf is the output .*--run ${campaign}`));
+  rmSync(customer.path('got/mine.gguf'));
+  await fails('got', /holds no file of a model.* that run sealed \.\.\/stock\.gguf/);
+  for (const name of ['stock.gguf', 'stock-00002-of-00002.gguf'])
+    customer.receive(box.path('stock.gguf'), `got/${name}`);
+  await fails('got', /got\/stock-00002-of-00002\.gguf was added/);
+}
 
 test.serial("a campaign's exports are evidence that leads back to its source model", async (t) => {
   const box = new CampaignFolder(t);
@@ -66,6 +95,7 @@ test.serial("a campaign's exports are evidence that leads back to its source mod
     );
     t.true(steps.at(-1).inputs.some((input) => input.path === '../model/model.safetensors'));
   }
+  await handsOver(t, box, gguf.run, campaign);
   t.is((await box.json('status', '.')).runs[0].id, campaign, "the folder still names the campaign's run");
   t.is((await box.tritium('verify')).status, 0);
   flipByte(box.path('for {{hf}}/model.safetensors'));

@@ -11,6 +11,7 @@ import {
   prepareCommand,
   wrappedPython,
 } from '../../../recipes/experiment/support.js';
+import { Customer } from '../../../support/customer.js';
 import { inLongForm, IS_LONG } from '../../../support/long-form.js';
 import { Sandbox, until } from '../../../support/sandbox.js';
 import { sectionOf, textOf } from '../../../views/report/pages.js';
@@ -108,6 +109,16 @@ test.serial(
       selected_step: summary.selected_step,
       dev_acceptance: summary.dev_acceptance,
     });
+    const customer = await Customer.of(box, 'exp');
+    const weights = { weights: 'model.safetensors', other: box.path('base/model.safetensors') };
+    const verdict = await customer.checks(t, box.path('exp', summary.selected.path), weights);
+    t.log(verdict);
+    t.regex(
+      verdict,
+      /it is the candidate that was chosen[^]*base model +\S*base \(blake3:[^]*test data +2 looks/,
+    );
+    customer.receive(box.path(`exp/merged/step${summary.selected_step === 6 ? 12 : 6}`), 'runner-up');
+    t.regex((await customer.verify('runner-up')).stdout, /NOT the candidate that was chosen/);
     const submission = experimentSubmission(await readExperiment(box.path('exp')));
     await t.throwsAsync(
       new Client({ home: box.home }).amend(summary.experiment.run, submission, 'hindsight'),
