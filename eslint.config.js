@@ -42,6 +42,7 @@ export default typescript.config(
     files: ['web/**/*.js'],
     languageOptions: { globals: globals.browser },
     rules: {
+      'no-restricted-globals': 'off',
       // Its types are in JSDoc, which this rule cannot read.
       '@typescript-eslint/explicit-module-boundary-types': 'off',
       'no-restricted-properties': [

@@ -47,7 +47,8 @@ function isUsersAttribute(name, element, cause) {
  */
 export function patchPage(page, cause) {
   document.title = page.title;
-  Idiomorph.morph(required('main'), required('main', page), {
+  // It returns a promise only when it is asked to wait for a <head>.
+  void Idiomorph.morph(required('main'), required('main', page), {
     callbacks: {
       beforeNodeMorphed: (node) => !isLeftAlone(node, cause),
       beforeAttributeUpdated: (name, element) => !isUsersAttribute(name, element, cause),
