@@ -2,7 +2,7 @@
  * Keeps the histories of the runs that are looked at, and brings them up to date.
  * A million events take seconds to read, so a long history is read between requests, and a sample stands in meanwhile.
  */
-import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { setImmediate as yieldToLoop, setTimeout as sleep } from 'node:timers/promises';
 import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
 import { planOf } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
@@ -16,6 +16,8 @@ const SAMPLED_EVENTS = 5000;
 /** A sample has all of the last events, so that the newest values are exact. */
 const SAMPLE_TAIL = 500;
 const EVENTS_BETWEEN_YIELDS = 1000;
+/** The page gets this long to load and draw the sample before reading begins, and between reports of its progress. */
+const PAUSE_MS = 1000;
 /** Beyond either limit, the histories that were used longest ago are dropped. */
 const KEPT = { histories: 64, points: 2 * CURVE_LIMITS.points };
 /** A history that was used this recently is never dropped. One that was not is no longer read. */
@@ -138,18 +140,22 @@ export class Histories {
     const { epoch } = this.ledger;
     entry.isReading = true;
     try {
+      await sleep(PAUSE_MS, undefined, { ref: false });
+      let reportedAt = performance.now();
       for (let before = -1; whole.last.seq > before && whole.last.seq < entry.goal.seq;) {
         await yieldToLoop();
         if (this.ledger.epoch !== epoch || performance.now() - entry.usedAt > IN_USE_MS) return;
         before = whole.last.seq;
         this.feed(entry, whole, entry.goal.seq, EVENTS_BETWEEN_YIELDS);
+        if (performance.now() - reportedAt < PAUSE_MS) continue;
+        reportedAt = performance.now();
         this.onProgress(order.id);
       }
     } catch (error) {
       entry.failure = { error };
-      this.onProgress(order.id);
     } finally {
       entry.isReading = false;
+      if (entry.failure ?? whole.last.seq >= entry.goal.seq) this.onProgress(order.id);
     }
   }
 }

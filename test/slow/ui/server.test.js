@@ -207,10 +207,12 @@ test('a long history is sampled at first, then exact, and a long log is paged an
   await stopped(box, id);
   const ui = await startUi(box);
 
+  const changes = await ui.follow();
   const sampled = await ui.json(`/runs/${id}`);
   t.true(sampled.share_read < 1 && sampled.curves[0].reported < steps / 2);
   t.is(sampled.curves[0].x.at(-1), steps - 1);
   await until(async () => (await ui.json(`/runs/${id}`)).share_read === 1);
+  await until(() => changes.some(({ runs }) => runs !== 'all' && runs.includes(id)), 'news of the reading');
   const [whole] = (await ui.json(`/runs/${id}`)).curves;
   t.true(whole.x.length < steps / 5);
   t.deepEqual(
