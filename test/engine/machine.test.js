@@ -1,14 +1,12 @@
 /** How the engine chooses its threads and instruction set, and predicts its memory use. */
-import { execFileSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import test from 'ava';
 import { quotaCores } from '../../dist/recipes/campaign/engine/cores.js';
 import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
-import { blockGainsOf, GRIDS, writeBlocks } from './support/blocks.js';
 import { settingsOf, stateRanges } from './support/driving.js';
 import { gainsOf, writeStart } from './support/ladder.js';
+import { assertBounded, GEOMETRY } from './support/memory.js';
 import { generatedSteps, scratchFile, writeModel } from './support/models.js';
 
 function withVariables(t, variables) {
@@ -66,27 +64,6 @@ test('the quota is the tightest among a control group and its ancestors', (t) =>
   t.is(quotaOfTree({}), Infinity);
 });
 
-const GEOMETRY = {
-  layers: 16,
-  hidden: 128,
-  intermediate: 1024,
-  vocab: 4096,
-  heads: 4,
-  kvHeads: 2,
-  headDim: 32,
-};
-
-/** Runs the job in a fresh process, checks its peak memory against the prediction, and returns the peak. */
-function assertBounded(t, job) {
-  const program = fileURLToPath(new URL('support/measure-peak.js', import.meta.url));
-  const { predicted, peak, left } = JSON.parse(
-    execFileSync(process.execPath, [program], { input: JSON.stringify(job) }),
-  );
-  t.true(peak <= predicted && peak >= 0.8 * predicted, `peak ${peak}, predicted ${predicted}`);
-  t.true(left < 0.1 * peak, `${left} bytes of ${peak} are left`);
-  return peak;
-}
-
 test('studentBytes bounds the measured peak closely, recomputing lowers it, and closing frees it', (t) => {
   const source = writeModel(GEOMETRY);
   const steps = generatedSteps(GEOMETRY.vocab, 256, 1);
@@ -113,49 +90,4 @@ test('studentBytes counts levels, a whole gradient and a live teacher', (t) => {
     steps,
     ranges: stateRanges(source.architecture, 1, gainsOf(source.architecture)),
   });
-});
-
-/** Zeros, which are quick to write. */
-function writeBf16(geometry) {
-  return writeModel(geometry, (_, count) => new Uint16Array(count), 'bf16');
-}
-
-test('studentBytes counts frozen codes and a bf16 teacher, before calibration as after it', async (t) => {
-  const geometry = { ...GEOMETRY, layers: 1, hidden: 1024, vocab: 40_000 };
-  const teacher = writeBf16(geometry);
-  const source = writeBlocks(
-    geometry,
-    () => GRIDS.IQ4_NL,
-    ({ rows, cols }) => ({
-      scales: new Uint16Array((rows * cols) / 32),
-      multipliers: new Int8Array((rows * cols) / 32).fill(1),
-      codesAndRemainders: new Uint8Array(2 * rows * cols),
-    }),
-  );
-  const settings = settingsOf({
-    quantiser: { kind: 'blocks', gainRate: 1, trainsCodes: false },
-    teacher: { kind: 'live', model: teacher },
-    seqLen: 4,
-    clipNorm: 1,
-  });
-  const steps = [{ step: 1, lr: 0.01, windows: [{ tokens: [1, 2, 3, 4], teacher: null }] }];
-  const gains = blockGainsOf(source, false);
-
-  const peak = assertBounded(t, {
-    source,
-    settings,
-    steps,
-    ranges: stateRanges(source.architecture, 1, gains),
-  });
-
-  const weights = 32 * gains[0].count;
-  t.true(peak < 4.5 * weights, `${peak / weights} bytes a weight`);
-  const engine = createNativeEngine();
-  t.is(await engine.studentBytes(teacher, settings), await engine.studentBytes(source, settings));
-});
-
-test('calibratorBytes bounds the measured peak closely', (t) => {
-  const source = writeBf16({ ...GEOMETRY, layers: 48 });
-  const target = { path: scratchFile(), offset: 0 };
-  assertBounded(t, { source, calibration: { seqLen: 16, compute: 'fast', matrix: 7, target } });
 });

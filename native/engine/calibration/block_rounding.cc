@@ -19,8 +19,13 @@ struct SlackRange {
 };
 // Without offsets each slack is tried with both signs, and with offsets each pair of slacks at the two ends.
 constexpr SlackRange kFineSlack{-1.25f, 1, 16};
-constexpr SlackRange kCoarseSlack{-0.5f, 1.5f, 16};  // for up to four levels
+constexpr SlackRange kCoarseSlack{-0.5f, 1.5f, 16};
 constexpr SlackRange kOffsetSlack{-0.25f, 0.75f, 6};
+
+SlackRange slackFor(const BlockGrid& grid) {
+  if (grid.hasOffsets()) return kOffsetSlack;
+  return grid.levels.size() <= 4 ? kCoarseSlack : kFineSlack;
+}
 
 constexpr size_t kMaxGroupSize = 64;
 
@@ -77,8 +82,8 @@ class Rounder {
   const std::array<uint8_t, 256> codeOfLevel_;
   std::vector<float> costs_;    // by place
   std::vector<float> weights_;  // [places x kPanel]
-  std::vector<float>
-      errors_;  // [places x kPanel]: a place's feedback until it is rounded, and then its error
+  // [places x kPanel]: a place's feedback until it is rounded, and then its error.
+  std::vector<float> errors_;
   RoundedRows result_;
 
   // One group's targets and latest trial, as GroupTrial describes them.
@@ -96,9 +101,7 @@ Rounder::Rounder(const Kernels& kernels, const ErrorFeedback& feedback, const Bl
       cols_(feedback.order().size()),
       isDirect_(grid.groupsPerBlock() == 1 && grid.minMultiplier == grid.maxMultiplier &&
                 grid.maxOffsetMultiplier <= 1),
-      slack_(grid.hasOffsets()         ? kOffsetSlack
-             : grid.levels.size() <= 4 ? kCoarseSlack
-                                       : kFineSlack),
+      slack_(slackFor(grid)),
       levels_(grid.levels.begin(), grid.levels.end()),
       codeOfLevel_(grid.codeOfLevel()),
       weights_(cols_ * kPanel),
