@@ -8,7 +8,6 @@
  * --texts holds the .txt files to score on. --teacher-text is a campaign's teacher-text.ttxt, for the importance matrix.
  */
 import { readdirSync, statSync, writeFileSync } from 'node:fs';
-import { availableParallelism } from 'node:os';
 import { basename, join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { from, lastValueFrom, mergeMap, toArray } from 'rxjs';
@@ -42,7 +41,7 @@ if (!flags.model || !flags.texts || !flags['teacher-text'] || artifacts.length =
   throw new Error('give --model, --texts, --teacher-text and at least one artifact');
 
 const jobs = Number(flags.jobs);
-const llama = new LlamaCpp(flags['llama-cpp'] ?? llamaCppPeer(), Math.ceil(availableParallelism() / jobs));
+const llama = new LlamaCpp(flags['llama-cpp'] ?? llamaCppPeer(), jobs);
 const inParallel = (items, work) => lastValueFrom(from(items).pipe(mergeMap(work, jobs), toArray()));
 const teardowns = [];
 const box = new Sandbox({ teardown: (remove) => teardowns.push(remove) });

@@ -1,5 +1,6 @@
 /** Stock llama.cpp's tools: its quantiser, and its measure of how far a file is from the unquantised model. */
 import { execFile } from 'node:child_process';
+import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 
@@ -14,8 +15,9 @@ function figure(output, pattern) {
 }
 
 export class LlamaCpp {
-  constructor(folder, threads) {
-    Object.assign(this, { folder, threads });
+  /** `jobs` tools run at a time, except for the importance matrix. */
+  constructor(folder, jobs) {
+    Object.assign(this, { folder, threads: Math.ceil(availableParallelism() / jobs) });
   }
 
   async run(tool, ...args) {
@@ -25,7 +27,7 @@ export class LlamaCpp {
   }
 
   async writeImportanceMatrix(model, text, output) {
-    const flags = ['-m', model, '-f', text, '-o', output, '--no-ppl', '-t', this.threads];
+    const flags = ['-m', model, '-f', text, '-o', output, '--no-ppl', '-t', availableParallelism()];
     await this.run('llama-imatrix', ...flags, ...WINDOW_FLAGS);
   }
 
@@ -54,13 +56,15 @@ export class LlamaCpp {
     await this.run('llama-perplexity', ...flags, '-t', this.threads, ...WINDOW_FLAGS);
   }
 
-  async compare(model, probabilities) {
+  /** The tool can exit before its logger has written everything, so this reads the running means, and may try again. */
+  async compare(model, probabilities, tries = 3) {
     const flags = ['-m', model, '--kl-divergence-base', probabilities, '--kl-divergence'];
     const output = await this.run('llama-perplexity', ...flags, '-t', this.threads, ...WINDOW_FLAGS);
-    return {
-      kl: figure(output, /Mean\s+KLD:\s*([\d.]+)/),
-      top1: figure(output, /Same top p:\s*([\d.]+)/) / 100,
-      perplexityRatio: figure(output, /Mean PPL\(Q\)\/PPL\(base\)\s*:\s*([\d.]+)/),
-    };
+    const windows = figure(output, /computing over (\d+) chunks/);
+    const last = new RegExp(`^ *${windows} .*±.*%.*%$`, 'm').exec(output)?.[0];
+    if (!last && tries > 1) return this.compare(model, probabilities, tries - 1);
+    if (!last) throw new Error(`llama-perplexity printed no last row:\n${output.slice(-2000)}`);
+    const [, logRatio, kl, , top1] = [...last.matchAll(/(\S+) ±/g)].map(([, mean]) => Number(mean));
+    return { kl, top1: top1 / 100, perplexityRatio: Math.exp(logRatio) };
   }
 }

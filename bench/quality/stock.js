@@ -7,6 +7,7 @@ const TYPES = `IQ2_XXS IQ2_XS IQ2_S IQ2_M Q2_K_S Q2_K IQ3_XXS IQ3_XS IQ3_S IQ3_M
 const EMBEDDING_TYPES = [undefined, 'iq3_s', 'iq4_xs', 'iq4_nl', 'q4_k', 'q5_k', 'q5_0'];
 /** The largest files that fit are tried on a text of their own, and the best of those are scored. */
 const TRIED = 8;
+const TRIED_OF_A_TYPE = 2;
 const SCORED = 2;
 
 export function recipe(type, { isPure = false, embedding } = {}) {
@@ -52,7 +53,9 @@ export class StockFiles {
   /** `limit` has the bytes of a file, and of its tensors alone. */
   async bestWithin(limit) {
     const plans = await (this.#plans ??= this.#planAll());
-    const candidates = plans.filter(({ bytes }) => bytes <= limit.tensorBytes).slice(0, TRIED);
+    const fitting = plans.filter(({ bytes }) => bytes <= limit.tensorBytes);
+    const rankInType = (plan) => fitting.filter(({ type }) => type === plan.type).indexOf(plan);
+    const candidates = fitting.filter((plan) => rankInType(plan) < TRIED_OF_A_TYPE).slice(0, TRIED);
     const tried = await this.inParallel(candidates, async (each) => {
       const file = await this.make(each);
       return { ...file, trial: (await this.llama.compare(file.path, this.trialProbabilities)).kl };
