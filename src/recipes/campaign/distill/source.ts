@@ -5,6 +5,7 @@ import { entryExists } from '../../../platform/files/paths.js';
 import { readCampaign } from '../config/paths.js';
 import { hubNameOf, locateModel, type OnDownload } from '../model/hub.js';
 import { hubModelAt } from '../model/hub/names.js';
+import { hasWholeTokenizer, isUsable, snapshotFolder } from '../model/hub/snapshot.js';
 import { CONFIG_FILE } from './defaults.js';
 
 export function defaultOutput(model: string, isForLlamaCpp: boolean): string {
@@ -17,6 +18,10 @@ export async function locateSource(model: string, output: string, onDownload: On
   const config = join(output, CONFIG_FILE);
   const used = named && entryExists(config) && hubModelAt(readCampaign(config).paths.model_dir.path);
   if (!used || used.name !== named.name) return locateModel(model, onDownload);
+  // A campaign goes on with the weights that it began with, even if their commit turns out to have an adapter.
+  const cached = snapshotFolder(used.name, used.commit);
+  if ((named.revision ?? used.commit) === used.commit && isUsable(cached) && hasWholeTokenizer(cached))
+    return cached;
   const pinned = `${used.name}@${used.commit}`;
   const folder = await locateModel(named.revision === undefined ? pinned : model, onDownload);
   if (basename(folder) === used.commit) return folder;

@@ -3,6 +3,7 @@ import { mkdirSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { errorMessage, TritiumError } from '../../../errors.js';
 import { readTextIfPresent, writeDurably } from '../../../platform/files/durable.js';
+import { AdapterRefusal, isKnownToLackAdapter, refuseKnownAdapter } from './hub/adapter.js';
 import { resolveRevision } from './hub/api.js';
 import { describeCause, HubClient, HubTimeout } from './hub/client.js';
 import type { OnDownload } from './hub/download.js';
@@ -52,14 +53,16 @@ async function fetchModel(wanted: Wanted, onDownload: OnDownload): Promise<strin
 async function refreshModel(wanted: Wanted, cachedCommit: string, onDownload: OnDownload): Promise<string> {
   const { name, revision } = wanted;
   const cached = snapshotFolder(name, cachedCommit);
-  const isPinned = COMMIT.test(revision);
-  if (isPinned && hasWholeTokenizer(cached)) return cached;
+  if (COMMIT.test(revision) && hasWholeTokenizer(cached) && isKnownToLackAdapter(cached)) return cached;
   const client = new HubClient();
   let commit = cachedCommit;
   try {
-    if (!isPinned) commit = await resolveRevision(client, name, revision, lookupTimeoutMs());
+    // For a commit too, since this request gives up soon on a silent hub.
+    commit = await resolveRevision(client, name, revision, lookupTimeoutMs());
     return await fetchCommit(client, wanted, commit, onDownload);
   } catch (error) {
+    if (error instanceof AdapterRefusal) throw error;
+    refuseKnownAdapter(name, cached);
     if (commit !== cachedCommit) {
       const why = errorMessage(fetchFailure(error, wanted, client));
       console.error(`using the cached ${name}@${cachedCommit}, although ${revision} has moved on: ${why}`);
@@ -93,8 +96,12 @@ export async function locateModel(model: string, onDownload: OnDownload): Promis
   const wanted = { name: named.name, revision: named.revision ?? DEFAULT_BRANCH };
   const commit = knownCommit(wanted);
   const offline = offlineVariable();
-  if (commit !== undefined && isUsable(snapshotFolder(wanted.name, commit)))
-    return offline ? snapshotFolder(wanted.name, commit) : refreshModel(wanted, commit, onDownload);
+  if (commit !== undefined && isUsable(snapshotFolder(wanted.name, commit))) {
+    if (!offline) return refreshModel(wanted, commit, onDownload);
+    const cached = snapshotFolder(wanted.name, commit);
+    refuseKnownAdapter(wanted.name, cached);
+    return cached;
+  }
   if (!offline) return fetchModel(wanted, onDownload);
   throw new TritiumError(
     'input',

@@ -3,6 +3,7 @@ import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import ava from 'ava';
 import { proxyFor } from '../../../../dist/platform/proxy.js';
+import { locateSource } from '../../../../dist/recipes/campaign/distill/source.js';
 import { locateModel } from '../../../../dist/recipes/campaign/model/hub.js';
 import { refuses } from '../../../formats/helpers.js';
 import { COMMIT, filesIn, sendRange, serve, sha256, startHub, startProxy } from './mock-hub.js';
@@ -67,7 +68,10 @@ test('a model is fetched into the standard cache, and then needs no network', as
   t.deepEqual(hub.sent.sort(), wanted.sort());
   for (const name of wanted) t.deepEqual(readFileSync(join(folder, name)), FILES[name]);
   t.is(await locate(), folder);
-  t.deepEqual(readdirSync(join(folder, '../../.no_exist', COMMIT)), ['tokenizer_config.json']);
+  t.deepEqual(readdirSync(join(folder, '../../.no_exist', COMMIT)).sort(), [
+    'adapter_config.json',
+    'tokenizer_config.json',
+  ]);
   t.deepEqual(hub.notes, []);
 });
 
@@ -275,6 +279,39 @@ test('so is a repository with an adapter, which transformers would apply', async
   await refuses(t, locate, /acme\/tiny has adapter_config\.json/);
 
   t.deepEqual(hub.sent, []);
+});
+
+test('and one whose base weights were cached alone, except by the campaign that began with them', async (t) => {
+  const hub = await useHub(t, { ...FILES, 'tokenizer_config.json': Buffer.from('{}') });
+  const folder = await locate();
+  // Release 0.1.0 left the same files, and no marker.
+  rmSync(join(folder, '../../.no_exist'), { recursive: true, force: true });
+  hub.commits[COMMIT]['adapter_config.json'] = Buffer.from('{}');
+  const paths = {
+    corpus: 'a.txt',
+    evaluation_corpus: 'b.txt',
+    checkpoint_dir: 'c',
+    report: 'd.json',
+    artifact: 'e.gguf',
+  };
+  const campaign = {
+    ...paths,
+    model_dir: folder,
+    teacher: 'live',
+    seq_len: 8,
+    steps: 1,
+    checkpoint_every: 1,
+  };
+  writeFileSync(join(hub.home, 'campaign.json'), JSON.stringify(campaign));
+  const refusesAdapter = (name) => refuses(t, () => locate(name), /acme\/tiny has adapter_config\.json/);
+
+  await refusesAdapter(`acme/tiny@${COMMIT}`);
+  await refusesAdapter();
+  t.is(await locateSource('acme/tiny', hub.home, () => {}), folder);
+  hub.stop();
+  await refusesAdapter();
+  process.env.HF_HUB_OFFLINE = '1';
+  await refusesAdapter();
 });
 
 test('an unknown name, a missing folder, a login page, no hub and offline mode each say what to do', async (t) => {

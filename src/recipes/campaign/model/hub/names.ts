@@ -1,5 +1,5 @@
 /** Hub names, and where the cache that all Hugging Face libraries share keeps each model. */
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { hubCache } from './settings.js';
 
 export const DEFAULT_BRANCH = 'main';
@@ -22,6 +22,11 @@ export function parseHubName(given: string): HubName | undefined {
 
 export function repositoryFolder(name: string): string {
   return join(hubCache(), `models--${name.replace('/', '--')}`);
+}
+
+/** The empty file with which Hugging Face's libraries record that a snapshot's commit has no such `file`. */
+export function missingFileMarker(snapshot: string, file: string): string {
+  return join(snapshot, '../../.no_exist', basename(snapshot), file);
 }
 
 /** Returns the model and commit that a folder holds, if its path is that of a snapshot in a hub cache. */

@@ -1,16 +1,16 @@
 /** A commit's folder in the cache: whether it is whole, and fetching the files that it lacks. */
 import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
-import { basename, dirname, join, relative } from 'node:path';
+import { dirname, join, relative } from 'node:path';
 import { errorCode, TritiumError } from '../../../../errors.js';
 import { isIndex, SINGLE_FILE, weightFiles, weightsEntry } from '../../../../models/weight-files.js';
-import { ADAPTER_CONFIG_FILE } from '../../../../models/weights.js';
 import { writeDurably } from '../../../../platform/files/durable.js';
 import { MODEL_CONFIG_FILE } from '../config.js';
 import { readModelConfig } from '../folder.js';
 import { isTokenizerFile, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE } from '../tokenizer-files.js';
+import { checkForAdapter } from './adapter.js';
 import { listFiles } from './api.js';
 import { fetchBlob, type Download } from './download.js';
-import { repositoryFolder } from './names.js';
+import { missingFileMarker, repositoryFolder } from './names.js';
 
 const TEMPLATE_FOLDER = 'additional_chat_templates';
 /** A name comes from the hub or from the model's index, and must not lead out of the snapshot. */
@@ -31,10 +31,7 @@ export function isUsable(snapshot: string): boolean {
   return weights.length > 0 && weights.every(has);
 }
 
-/** The empty file with which Hugging Face's libraries record that a commit has no tokenizer config. */
-function missingConfigMarker(snapshot: string): string {
-  return join(snapshot, '../../.no_exist', basename(snapshot), TOKENIZER_CONFIG_FILE);
-}
+const missingConfigMarker = (snapshot: string) => missingFileMarker(snapshot, TOKENIZER_CONFIG_FILE);
 
 /** The tokenizer config is fetched last, so it or its marker shows that the tokenizer's other files are there. */
 export function hasWholeTokenizer(snapshot: string): boolean {
@@ -58,12 +55,7 @@ export async function fetchSnapshot(from: Omit<Download, 'file'>): Promise<strin
   const snapshot = snapshotFolder(name, commit);
   const top = await listFiles(client, name, commit);
   const names = top.map(({ path }) => path);
-  if (names.includes(ADAPTER_CONFIG_FILE)) {
-    throw new TritiumError(
-      'input',
-      `${name} has ${ADAPTER_CONFIG_FILE}, which makes transformers apply a PEFT adapter; merge it with merge_and_unload and save to a folder, or download the model without the adapter's files and name that folder`,
-    );
-  }
+  checkForAdapter(name, snapshot, names);
   const nested = names.includes(TEMPLATE_FOLDER)
     ? await listFiles(client, name, commit, TEMPLATE_FOLDER)
     : [];
