@@ -73,7 +73,13 @@ async function tokenise(request: ScoreRequest, opened: OpenedModel, observer: Ob
 async function tokeniseForAll(request: ScoreRequest, models: Models, observer: Observer) {
   const [first = models[0], second] = models.filter(hasTokenizer);
   const tokens = await tokenise(request, first, observer);
-  if (!second || request.tokenizer !== undefined) return tokens;
+  if (request.tokenizer !== undefined) {
+    // Finding it also checks that it has the model's vocabulary.
+    for (const other of models.filter((each) => each !== first))
+      await findTokenizerFolder(other, request.tokenizer, observer.onDownload);
+    return tokens;
+  }
+  if (!second) return tokens;
   const quiet = { ...observer, onSkipped: undefined };
   if (isDeepStrictEqual(tokens, await tokenise(request, second, quiet))) return tokens;
   throw new TritiumError(

@@ -10,6 +10,7 @@ import { MODEL_CONFIG_FILE } from './config.js';
 import { readModelFolder, type FloatModel } from './folder.js';
 import { locateModel, type OnDownload } from './hub.js';
 import { TOKENIZER_FILE, type TokenizerVersion } from './tokenizer-files.js';
+import { requireMatchingTokenizer } from './tokenizer-match.js';
 import { readTokenizer, Tokenizer } from './tokenizer.js';
 
 export type OpenedModel =
@@ -51,7 +52,11 @@ export async function findTokenizerFolder(
   other: string | undefined,
   onDownload: OnDownload,
 ): Promise<string | undefined> {
-  if (other !== undefined) return locateModel(other, onDownload);
+  if (other !== undefined) {
+    const folder = await locateModel(other, onDownload);
+    requireMatchingTokenizer(opened, folder, () => findSourceModel(opened.path));
+    return folder;
+  }
   if (opened.kind === 'folder') return opened.path;
   return opened.model.tokenizer ? undefined : findSourceModel(opened.path);
 }

@@ -58,6 +58,11 @@ export class Tokenizer {
     return (this.specials ??= readSpecialTokens(this.files, this.settings, (text) => this.idOf(text)));
   }
 
+  /** How many tokens it has, with the added ones. */
+  get size(): number {
+    return this.native.getVocabSize(true);
+  }
+
   get chatTemplates(): ReadonlyMap<string, string> {
     return (this.templates ??= readChatTemplates(this.files));
   }
@@ -91,7 +96,7 @@ export class Tokenizer {
 
   /** Throws unless a model of `vocab` tokens has a row for each token. Added ones, such as a pad, may have none. */
   requireFits(vocab: number): void {
-    const size = this.native.getVocabSize(true);
+    const { size } = this;
     const addedBeyond = this.definition.added_tokens?.filter(({ id }) => id >= vocab) ?? [];
     if (size - addedBeyond.length <= vocab) return;
     throw new TritiumError(

@@ -42,6 +42,8 @@ export interface Artifact extends Model {
     readonly unpackedBytes: number;
     /** Frees the scratch file behind `tensors`, which a later use of them writes again. */
     removeUnpacked(): void;
+    /** Returns the tokens by id, without special and added ones, even if `tokenizer` cannot be rebuilt. */
+    ordinaryTokens(): ReadonlyMap<number, string>;
   };
   /** The size of all tensors, scales included. */
   readonly tensorBytes: number;

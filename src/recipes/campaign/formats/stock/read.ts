@@ -8,7 +8,7 @@ import type { Artifact } from '../artifact/read.js';
 import { damaged, describeStockModel, unsupported, type Description, type StockFile } from './config.js';
 import { BF16, F16, F32, isPaired, ROPE_FACTORS, stockName } from './names.js';
 import { provenanceIn } from './provenance.js';
-import { stockTokenizerFiles } from './tokenizer.js';
+import { ordinaryStockTokens, stockTokenizerFiles } from './tokenizer.js';
 import { unpackedBytes, unpackTensors, type StoredTensor, type StoredType, type Unpacked } from './unpack.js';
 
 const FLOAT_TYPES: readonly StoredType[] = [
@@ -87,7 +87,12 @@ export function readStockModel(file: StockFile, scratchFolder: string): Artifact
   return {
     config,
     dimensions,
-    stock: { source, unpackedBytes: sum(stored.map(unpackedBytes)), removeUnpacked },
+    stock: {
+      source,
+      unpackedBytes: sum(stored.map(unpackedBytes)),
+      removeUnpacked,
+      ordinaryTokens: () => ordinaryStockTokens(file),
+    },
     provenance: provenanceIn(metadata),
     tensorBytes,
     bitsPerWeight: bitsPerWeight(tensorBytes, source?.dimensions ?? dimensions),

@@ -87,6 +87,11 @@ function tokensOf(keys: Keys): Token[] {
     .filter(({ type }) => type !== TOKEN_TYPES.unused);
 }
 
+export function ordinaryStockTokens({ metadata }: StockFile): Map<number, string> {
+  const ordinary = tokensOf(Object.fromEntries(metadata)).filter(({ type }) => type === TOKEN_TYPES.normal);
+  return new Map(ordinary.map(({ id, text }) => [id, text]));
+}
+
 /** SentencePiece joins the pair whose token has the best score, so every way to split a token is a merge. */
 function mergesByScore(tokens: readonly Token[]): string[][] {
   const ordinary = tokens.filter(({ type }) => type === TOKEN_TYPES.normal);
