@@ -51,31 +51,47 @@ export const PYTHON_TEXT = {
     if (given.type === 'UndefinedValue') return '';
     return given.type === 'StringValue' ? (given.value as string) : repr(given);
   },
-  /** Python adds only a string to a string. The library would add a chat's list of content parts as its syntax. */
-  python_addend([given]: [Tagged]): string {
-    if (given.type === 'StringValue') return given.value as string;
-    const shown = given.type === 'UndefinedValue' ? 'an undefined value' : repr(given).slice(0, 60);
-    throw new Error(`it needs a string, but got ${shown}`);
+  /** The two values of the sum that is being computed. Each rendering gets a list of its own. */
+  python_addends: [],
+  /**
+   * Python adds only a string to a string. The library would add a chat's list of content parts as its syntax.
+   * The values go into `held`, since a returned one would lose its type.
+   */
+  python_check_addends(addends: Tagged[], held: Tagged[]): false {
+    const other = addends.find(({ type }) => type !== 'StringValue');
+    if (other && addends.some(({ type }) => type === 'StringValue')) {
+      const shown = other.type === 'UndefinedValue' ? 'an undefined value' : repr(other).slice(0, 60);
+      throw new Error(`it needs a string, but got ${shown}`);
+    }
+    held.splice(0, held.length, ...addends);
+    return false;
   },
 };
 
-function call(name: keyof typeof PYTHON_TEXT, expression: unknown): Tagged {
-  const callee = { type: 'Identifier', value: name };
-  return { type: 'CallExpression', callee, args: [{ type: 'ArrayLiteral', value: [expression] }] };
+const variable = (name: keyof typeof PYTHON_TEXT): Tagged => ({ type: 'Identifier', value: name });
+const list = (...items: unknown[]): Tagged => ({ type: 'ArrayLiteral', value: items });
+
+function call(name: keyof typeof PYTHON_TEXT, ...args: Tagged[]): Tagged {
+  return { type: 'CallExpression', callee: variable(name), args };
 }
 
-const asText = (expression: unknown) => call('python_text', expression);
+const asText = (expression: unknown) => call('python_text', list(expression));
 
-function isSum(node: Tagged): boolean {
-  return node.type === 'BinaryExpression' && (node.operator as Tagged).value === '+';
-}
-
-/** Whether a rewritten expression is a string literal, or a sum that has one. */
-function isString(node: Tagged): boolean {
-  return (
-    node.type === 'StringLiteral' ||
-    (isSum(node) && [node.left, node.right].some((each) => isString(each as Tagged)))
-  );
+/** Turns `a + b` into `python_check_addends([a, b], held) or held[0] + held[1]`, which computes each side once. */
+function checkedSum(sum: Tagged): Tagged {
+  const held = variable('python_addends');
+  const [left, right] = [0, 1].map((value) => ({
+    type: 'MemberExpression',
+    object: held,
+    property: { type: 'IntegerLiteral', value },
+    computed: true,
+  }));
+  return {
+    ...sum,
+    operator: { type: 'Identifier', value: 'or' },
+    left: call('python_check_addends', list(sum.left, sum.right), held),
+    right: { ...sum, left, right },
+  };
 }
 
 /** The keys under which a node holds a list of statements and of expressions to print. */
@@ -84,7 +100,7 @@ const PRINTED = /Expression$|^Identifier$|^Ternary$|^(Array|Tuple|Object)Literal
 /** In Jinja these take any value as its text, and an undefined one as ''. */
 const TEXT_FILTERS: readonly unknown[] = ['string', 'trim', 'upper', 'lower', 'capitalize'];
 
-/** Rewrites, in place, each `{{ value }}`, text filter, `~` and sum of strings in a syntax tree. */
+/** Rewrites, in place, each `{{ value }}`, text filter, `~` and `+` in a syntax tree. */
 export function printAsPython(tree: unknown): void {
   if (typeof tree !== 'object' || tree === null) return;
   (tree instanceof Map ? [...tree] : Object.values(tree)).forEach(printAsPython);
@@ -94,10 +110,8 @@ export function printAsPython(tree: unknown): void {
     node.operand = asText(node.operand);
   if (node.type === 'BinaryExpression' && valueOf('operator') === '~')
     [node.left, node.right] = [asText(node.left), asText(node.right)];
-  if (isSum(tree as Tagged) && isString(tree as Tagged)) {
-    for (const side of ['left', 'right'])
-      if (!isString(node[side] as Tagged)) node[side] = call('python_addend', node[side]);
-  }
+  if (node.type === 'BinaryExpression' && valueOf('operator') === '+')
+    Object.assign(node, checkedSum(tree as Tagged));
   for (const key of BLOCKS) {
     const block = node[key] as Tagged[] | undefined;
     if (block) node[key] = block.map((each) => (PRINTED.test(each.type) ? asText(each) : each));

@@ -124,7 +124,7 @@ test('a template writes dates and values as Python does', async (t) => {
 });
 
 test('a template that adds a list or a number to a string fails, as in Python', async (t) => {
-  const render = (template, content) => renderTemplate(template, { content }, new Date());
+  const render = (template, content) => renderTemplate(template, { content, eos_token: '</s>' }, new Date());
   const turn = "{{ content + ' [/INST]' + content }}";
 
   t.is(await render(turn, 'Hi'), 'Hi [/INST]Hi');
@@ -133,6 +133,15 @@ test('a template that adds a list or a number to a string fails, as in Python', 
     message: "it needs a string, but got [{'type': 'text', 'text': 'Hi'}]",
   });
   await t.throwsAsync(render("{{ '[INST]' + ' ' + content }}", 42), { message: /but got 42$/ });
+  for (const sum of ['content + eos_token', 'eos_token + content', '(eos_token | trim) + content[0]'])
+    await t.throwsAsync(
+      render(`{{ ${sum} }}`, [{ text: 'Hi' }]),
+      { message: /needs a string, but got/ },
+      sum,
+    );
+  const nested =
+    '{% macro end(text) %}{{ text + eos_token }}{% endmacro %}{{ content + end(content + content) }}';
+  t.is(await render(`${nested} {{ 0.5 + 0.5 }} {{ [1.0] + [2] }}`, 'a'), 'aaa</s> 1.0 [1.0, 2]');
 });
 
 test('settings may be written as Python and editors write them', async (t) => {
