@@ -9,7 +9,7 @@ export const NUMBER = String.raw`[-+]?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|\.\d+|nan|i
 export const GROUPED = String.raw`[1-9]\d{0,2}(?:,\d{3}){1,4}`;
 
 const SPLIT = 'train|training|val|valid|validation|eval|evaluation|test|dev';
-const QUALIFIER = `(?:${SPLIT}|avg|average|mean|best|min|max) `;
+const QUALIFIER = `(?:${SPLIT}|avg|average|mean|best|min|max|grad|gradient) `;
 const NAMED_NUMBER = new RegExp(
   String.raw`(?<![\w/.@-])((?:${QUALIFIER}){0,2}[a-z][\w/@-]{0,60})['"]?(?: ?[:=] *| +)(?:tensor\(|np\.float\d\d\(|['"])?(${GROUPED}(?:\.\d+)?|${NUMBER})(?![\w/]|\.\d)`,
   'gi',
@@ -20,6 +20,10 @@ const SPLIT_HEADING = new RegExp(
   'gi',
 );
 const HAS_SPLIT = new RegExp(`(?:^|[^a-z])(?:${SPLIT})(?:[^a-z]|$)`);
+
+export function namesHeldOutSplit(name: string): boolean {
+  return HAS_SPLIT.test(name) && !name.includes('train');
+}
 
 export function toNumber(text: string): number {
   return Number(text.replace(/inf(?:inity)?/i, 'Infinity').replaceAll(',', ''));

@@ -6,8 +6,9 @@ import { RESULT_WORD } from '../../projections/reported/headline.js';
 import { PRINTED } from '../../projections/reported/series.js';
 import type { Point } from '../values.js';
 import { parseFrame, type Frame } from './frames.js';
+import { newJob, noteEpoch, noteLine, startsAnotherJob, type Job } from './jobs.js';
 import { toNumber, type Values } from './numbers.js';
-import { parsePrinted, type PrintedLine } from './printed.js';
+import { epochIn, parsePrinted, type PrintedLine } from './printed.js';
 import { thinned } from './thinning.js';
 import {
   advance,
@@ -30,7 +31,7 @@ const EVALUATION = /^(?:val|eval|test|predict)/i;
 /** The source of lines that give an epoch and no step. No bar has this kind. */
 const PER_EPOCH = 'per-epoch';
 /** Nearly all other output lacks these, and is passed over at the speed of one search. */
-const MAY_MATTER = new RegExp(String.raw`\[\d+(?::\d\d)+[<,]|${RESULT_WORD.source}`, 'i');
+const MAY_MATTER = new RegExp(String.raw`\[\d+(?::\d\d)+[<,]|epoch|${RESULT_WORD.source}`, 'i');
 
 export type Progress = Pick<EventData<'stage.progress'>, 'done' | 'total' | 'unit'>;
 
@@ -46,6 +47,8 @@ interface Memory {
   tracks: { readonly kind: string; readonly total: number | null; origin: number | null }[];
   /** If printed steps start again in each epoch: the latest epoch, the steps before it, and those of one. */
   printed?: { readonly epoch: number; readonly base: number; readonly steps: number };
+  /** The number of the current job, from the second on. A resumed launch continues that job. */
+  job?: number;
 }
 
 /** It is stored in `log.read` events, so it holds only JSON. */
@@ -65,6 +68,7 @@ export interface ParserState {
   pointCount: number;
   /** For printed steps that start again in each epoch. */
   readonly printed: { base: number; step: number; epoch: number | null };
+  job: Job;
 }
 
 export function initialState(earlier?: ParserState): ParserState {
@@ -78,6 +82,7 @@ export function initialState(earlier?: ParserState): ParserState {
     waiting: null,
     pointCount: 0,
     printed: { base: 0, step: 0, epoch: null },
+    job: newJob(),
   };
 }
 
@@ -124,9 +129,13 @@ export class LogParser {
   }
 
   private add(source: string, points: readonly Point[]): void {
+    const { memory, tracks } = this.state;
+    // A bar's steps count on from one job to the next.
+    const isOfJob = memory.job !== undefined && !tracks.some(({ kind }) => kind === source);
+    const folder = isOfJob ? `${PRINTED}/#${memory.job}` : PRINTED;
     for (const point of points) {
-      const main = (this.state.memory.main ??= source);
-      this.points.push({ ...point, writer: source === main ? PRINTED : `${PRINTED}/${source}` });
+      const main = (memory.main ??= source);
+      this.points.push({ ...point, writer: source === main ? folder : `${folder}/${source}` });
     }
   }
 
@@ -212,13 +221,27 @@ export class LogParser {
   private print(text: string): void {
     this.releaseWaiting(false);
     const line = parsePrinted(text);
+    const named = epochIn(text);
+    if (named !== null) noteEpoch(this.state.job, named);
     // A Trainer's other lines may be text that its model wrote, such as `Step 2: loss = 20`.
     if (!line || (this.state.hasCountedLines && !text.startsWith('{'))) return;
+    this.followJob(line);
     const { values, step, epoch } = line;
     if (step !== null) this.add('step', [{ step: this.overallStep(line, step), values }]);
     else if (epoch !== null) this.addEpoch(epoch, values);
     else this.state.waiting = values.map(([name, value]) => [name, String(value)]);
     if (this.state.tracks.length === 0) this.showPrintedProgress(line);
+  }
+
+  private followJob(line: PrintedLine): void {
+    const { state } = this;
+    if (startsAnotherJob(state.job, line, state.tracks.length > 0)) {
+      state.memory.job = (state.memory.job ?? 1) + 1;
+      delete state.memory.printed;
+      Object.assign(state.printed, initialState().printed);
+      state.job = { ...newJob(), epoch: state.job.epoch };
+    }
+    noteLine(state.job, line);
   }
 
   /** Where the main curve counts steps, an epoch's summary goes at the step reached, so that both share an axis. */

@@ -27,6 +27,11 @@ export interface PrintedLine {
 const orNull = (digits: string | undefined): number | null =>
   digits === undefined ? null : toNumber(digits);
 
+/** Returns the epoch that a line names, as in the heading `Epoch 3`. */
+export function epochIn(text: string): number | null {
+  return orNull(EPOCH.exec(text)?.[1]);
+}
+
 /** Reads a dictionary such as a transformers Trainer prints: `{'loss': '0.69', 'epoch': '0.5'}`. */
 function dictionaryLine(text: string): PrintedLine | undefined {
   const entries: Values = [...text.matchAll(DICTIONARY_ENTRY)].map(([, name = '', value = '']) => [

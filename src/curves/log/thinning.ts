@@ -8,12 +8,15 @@ const MAX_CURVES = 32;
  * Keeps evenly spaced points of each curve, and its last one. The spacing grows with the launch's `count` of points,
  * so each tenfold of that adds about 23,000.
  */
-export function thinned<Each extends Point>(points: readonly Each[], count: number): Each[] {
+export function thinned<Each extends Point & { readonly writer: string }>(
+  points: readonly Each[],
+  count: number,
+): Each[] {
   const stride = Math.ceil(count / UNTHINNED_POINTS);
   if (stride <= 1) return [...points];
   const curves = new Map<string, Each[]>();
   for (const point of points) {
-    const names = point.values.map(([name]) => name).join();
+    const names = [point.writer, ...point.values.map(([name]) => name)].join();
     // A script that makes up a name for each line has no curves to tell apart.
     const key = curves.has(names) || curves.size < MAX_CURVES ? names : '';
     if (!curves.get(key)?.push(point)) curves.set(key, [point]);

@@ -19,6 +19,10 @@ const RANKS = [
   /^lr(?: |$)|(?:^| )(?:lr|learning rate|grad norm)$/,
 ];
 const FIRST_SETTING_RANK = RANKS.length - 1;
+/** Settings that have a result's word in their name. In `grad_acc` and `acc_steps` it stands for accumulation. */
+const SETTING = new RegExp(
+  `\\bgrad(?:ient)?s? acc\\b|\\bacc (?:grad|steps|iters?|batches)|^target ${SCORE}$|(?:loss|\\b${SCORE}) (?:every|interval|freq|window|patience|clip|scaler|scaling|coeff)$`,
+);
 /** Counters and timings, which come after the names that nothing is known of. */
 const BOOKKEEPING = /(?:^| )(?:epoch|step|hp metric|runtime|per second|flos)$/;
 
@@ -31,7 +35,7 @@ export function metricRank(name: string): number {
   let rank = ranks.get(name);
   if (rank !== undefined) return rank;
   const words = name.toLowerCase().replace(/[/_.\s-]+/g, ' ');
-  rank = RANKS.findIndex((pattern) => pattern.test(words));
+  rank = SETTING.test(words) ? -1 : RANKS.findIndex((pattern) => pattern.test(words));
   if (rank < 0) rank = RANKS.length + Number(BOOKKEEPING.test(words));
   if (ranks.size >= MAX_CACHED) ranks.clear();
   ranks.set(name, rank);
