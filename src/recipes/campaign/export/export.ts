@@ -187,6 +187,7 @@ export function exportSubmission({
       ignore: [],
       claims: [],
       locks: [],
+      isolation: 'auto',
       services: [],
       stages: [stage],
     },

@@ -20,6 +20,7 @@ async function handsOver(t, box, run, campaign) {
   customer.receive(box.path('stock.gguf'), 'got/mine.gguf');
   const { status, stdout, stderr } = await customer.verify('got/mine.gguf');
   t.is(status, 0, stderr);
+  t.regex(stdout, /enforced +every launch was isolated/);
   t.notRegex(stdout, /tokenizer\.json|config\.json/);
   t.regex(
     stdout,
