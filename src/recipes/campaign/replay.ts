@@ -20,7 +20,8 @@ import type { ResumeFile, StageMemory } from '../../events/spool.js';
 import type { FileDigest, Measurement } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { describeDifference } from '../../evidence/comparison.js';
-import { entryExists } from '../../platform/files/paths.js';
+import { displayPath } from '../../platform/files/names.js';
+import { contains, entryExists } from '../../platform/files/paths.js';
 import { digestFile } from '../../platform/hashing/digest.js';
 import { checkpointFiles } from '../../projections/run/listings.js';
 import { placementKeys, placementOf, runsAsJob } from '../../projections/run/placement.js';
@@ -79,13 +80,19 @@ async function workerPlan(
   { folder, root }: Workplace,
 ): Promise<Submission> {
   const scratch = mkdtempSync(join(root, 'campaign-'));
+  // A bundle's paths are a stranger's, and this runs outside the jail. So the links come last, and stay in `scratch`.
+  writeFileSync(join(scratch, 'resume.json'), JSON.stringify(buildResumeFile(original, task, folder)));
   for (const { path, digest: expected } of task.linkedFiles ?? []) {
+    if (!contains(scratch, join(scratch, path)))
+      throw new TritiumError(
+        'unestablished',
+        `the run names ${displayPath(path)}, outside its folder, which no campaign does; ask for another export`,
+      );
     const source = join(folder, path);
     const found = entryExists(source) ? await digestFile(source) : null;
     if (found !== expected) throw cannotReplay(describeDifference({ path: source, expected, found }));
     symlinkSync(source, join(scratch, path));
   }
-  writeFileSync(join(scratch, 'resume.json'), JSON.stringify(buildResumeFile(original, task, folder)));
   const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', task.stage];
   const stage = plannedStage(original.plan, task.stage);
   const { gpus } = stage;

@@ -3,6 +3,10 @@ import { once } from 'node:events';
 import { readdirSync, renameSync, rmSync } from 'node:fs';
 import { createServer } from 'node:net';
 import test from 'ava';
+import { verifyBundle } from '../../../dist/audit/bundle/verify.js';
+import { recordedIn } from '../../../dist/audit/replay/bundled.js';
+import { campaignReexecutions } from '../../../dist/recipes/campaign/replay.js';
+import { hashOf } from '../../audit/forgery.js';
 import { refused } from '../../audit/history.js';
 import { familyCampaign } from '../../recipes/campaign/campaign-folder.js';
 import { given } from '../../support/plans.js';
@@ -127,11 +131,25 @@ test("a bundle's commands reach none of the auditor's files, variables, processe
 test("a campaign's steps are reproduced from its bundle", async (t) => {
   const campaign = await familyCampaign(t, 'llama', { steps: 2 });
   await campaign.complete();
-  const { replay } = await handOver(t, campaign, 'work', '--evidence');
+  const { auditor, replay } = await handOver(t, campaign, 'work', '--evidence');
   rmSync(campaign.work, { recursive: true });
 
   const { status, stdout, stderr } = await replay('--to', '2', '--yes', '--json');
 
   t.is(status, 0, stderr);
   t.like(JSON.parse(stdout).replays, [{ what: 'steps 1 to 2', verdict: 'reproduced', compared: 4 }]);
+
+  // The worker's folder is prepared outside the jail, from paths that the bundle's maker chose.
+  const [folder, root] = [auditor.path('jail/a/b/c'), auditor.path('jail')];
+  auditor.write('jail/a/escaped', 'chosen');
+  const prepare = (file, { runs }) => {
+    const [run] = runs.values();
+    run.stages.get('prepare').outputs = [{ path: '../../escaped', digest: `blake3:${hashOf('chosen')}` }];
+    const [steps] = campaignReexecutions(recordedIn(file, run), { to: 2 });
+    return t.throwsAsync(steps.submissionIn({ folder, inside: folder, root }), {
+      message: /outside its folder/,
+    });
+  };
+  t.like(await verifyBundle(auditor.path('run.bundle'), {}, prepare), { ok: true });
+  t.false(auditor.exists('escaped'));
 });
