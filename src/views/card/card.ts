@@ -8,6 +8,7 @@ import { isSecretFile } from '../../evidence/secret-files.js';
 import { displayPath } from '../../platform/files/names.js';
 import { counted, formatSeconds } from '../format.js';
 import { code, frontMatter, table } from './markdown.js';
+import { publicPath, withPublicPaths } from './private-paths.js';
 
 const HUB_NAME = /^[A-Za-z0-9][\w.-]*\/[A-Za-z0-9][\w.-]*$/;
 /** A longer table is folded away. The Trainer alone reports over a hundred parameters. */
@@ -31,7 +32,7 @@ export interface CardFacts {
 
 type Block = string | false;
 
-const path = (text: string): string => code(displayPath(text));
+const path = (text: string): string => code(publicPath(displayPath(text)));
 const runText = ({ name, id }: OriginRun): string => `${code(name)} (${code(id)})`;
 
 function section(heading: string, blocks: readonly Block[], ifEmpty: string): Block[] {
@@ -54,7 +55,7 @@ function inputTable(inputs: readonly OriginInput[], role?: (input: OriginInput) 
 }
 
 function baseModelBlocks({ name, revision, basis, weights }: BaseModel): Block[] {
-  const named = `${code(name)}, ${revision === null ? 'with no recorded revision' : `revision ${code(revision)}`}`;
+  const named = `${path(name)}, ${revision === null ? 'with no recorded revision' : `revision ${code(revision)}`}`;
   if (basis === 'reported') return [`${named}. A stage reported this name, and its weights were not hashed.`];
   const rows = weights.map((file) => [path(posix.basename(file.path)), code(file.digest)]);
   return [`${named}.`, foldedTable('file', ['Weights', 'Digest'], rows)];
@@ -69,7 +70,10 @@ function commitText(git: GitState | null): string {
 
 function valueTables(runs: readonly OriginRun[], key: 'params' | 'metrics', heading: string): Block[] {
   return runs.flatMap((run, index) => {
-    const rows = Object.entries(run[key]).map(([name, value]) => [code(name), code(String(value))]);
+    const rows = Object.entries(run[key]).map(([name, value]) => [
+      code(name),
+      code(withPublicPaths(String(value))),
+    ]);
     const shown = foldedTable(heading.toLowerCase(), [heading, 'Value'], rows);
     // An earlier run's numbers must not read as this model's.
     return [shown && index > 0 && `Of the earlier run ${runText(run)}:`, shown];
@@ -120,10 +124,9 @@ function computeBlocks({ runs, cost, isolation, absent_runs }: Origin): Block[] 
 
 /** The commands hold no text from the ledger, since readers paste them into a shell. */
 function verifyBlocks({ model, key, modelKey }: CardFacts): Block[] {
-  const rows = model.files.map(({ name, ...file }) => [
-    path(name === '.' ? posix.basename(file.path) : name),
-    code(file.digest),
-  ]);
+  const rows = model.files
+    .filter((file) => !isSecretFile(file.path))
+    .map(({ name, ...file }) => [path(name === '.' ? posix.basename(file.path) : name), code(file.digest)]);
   return [
     "This card proves nothing by itself. Ask the publisher for the run's bundle, and get the ledger's key from a source that you trust. Then, with the model at `MODEL`:",
     '```sh\ntritium verify run.bundle --key ledger.key --subject MODEL\n```',
@@ -150,7 +153,7 @@ function metadataOf({ origin, model, ledger }: CardFacts): object {
     model_name: run_name,
     ...(names.length > 0 && { base_model: names.length === 1 ? names[0] : names }),
     tags: ['tritium', ...(model.files.some((file) => file.path.endsWith('.gguf')) ? ['gguf'] : [])],
-    tritium: { ledger, run, output: displayPath(origin.output.path), digest },
+    tritium: { ledger, run, output: publicPath(displayPath(origin.output.path)), digest },
   };
 }
 
@@ -191,7 +194,9 @@ export function modelCard(facts: CardFacts): string {
       'Amendments',
       [
         amendments.length > 0 &&
-          amendments.map(({ run, reason }) => `- In run ${code(run)}: ${code(reason)}`).join('\n'),
+          amendments
+            .map(({ run, reason }) => `- In run ${code(run)}: ${code(withPublicPaths(reason))}`)
+            .join('\n'),
       ],
       'None.',
     ),

@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import test from 'ava';
 import { hashOf } from '../../audit/forgery.js';
 import { given } from '../../support/plans.js';
+import { Sandbox } from '../../support/sandbox.js';
 
 const READ_CARD = fileURLToPath(new URL('read_card.py', import.meta.url));
 const REVISION = 'c0ffee'.padEnd(40, '0');
@@ -11,6 +12,12 @@ const SNAPSHOT = `hub/models--acme--base/snapshots/${REVISION}`;
 const MARKUP = '`` | \\| <img src=x onerror=alert(1)> ![a](http://example.com/a) **b** &amp; {% raw %}';
 const HOSTILE = `${MARKUP}\n---\nlicense: mit\n---\n## Forged\n\`\`\`\n\u202e\u0007`;
 const SHOWN = `${MARKUP} --- license: mit --- ## Forged \`\`\` \ufffd\ufffd`;
+const PATHS = {
+  logs: '/home/Ada Byron/runs/logs',
+  files: '["../../home/ada/a.txt","/home/ada"]',
+  flags: '--cache=/home/ada/.cache --from https://example.com/a/b --to out/c',
+  model: '/home/ada/base',
+};
 const FILE = 'a|b`<b>.json';
 
 test("huggingface_hub parses a card that was written from the ledger alone, and users' text stays text", async (t) => {
@@ -18,13 +25,14 @@ test("huggingface_hub parses a card that was written from the ledger alone, and 
     { type: 'metric', step: 1, values: { loss: 0.25, [MARKUP]: 2 } },
     {
       type: 'params',
-      values: { note: HOSTILE, link: '[x](javascript:y)', plain: '*a* _b_ www.example.com' },
+      values: { ...PATHS, note: HOSTILE, link: '[x](javascript:y)', plain: '*a* _b_ www.example.com' },
     },
   ];
+  const outside = new Sandbox(t).write('corpus.txt', 'words');
   const plan = (lr) => ({
     name: 'tune',
     params: { lr },
-    inputs: ['train.sh', 'rows.jsonl', 'report.jsonl', SNAPSHOT],
+    inputs: ['train.sh', 'rows.jsonl', 'report.jsonl', SNAPSHOT, outside],
     stages: { train: { run: 'sh train.sh {{lr}}', outputs: ['mo"del: #x'] } },
   });
   const box = given(t, plan(0.5), {
@@ -84,6 +92,11 @@ test("huggingface_hub parses a card that was written from the ledger alone, and 
   has('p', `acme/base, revision ${REVISION}.`);
   has('tr', 'model.safetensors', `blake3:${hashOf('base')}`);
   has('tr', 'rows.jsonl', 'input', `blake3:${hashOf('{"text": "a"}\n')}`);
+  has('tr', '…/corpus.txt', 'input', `blake3:${hashOf('words')}`);
+  has('tr', 'logs', '…/logs');
+  has('tr', 'files', '["…/a.txt","…"]');
+  has('tr', 'flags', '--cache=…/.cache --from https://example.com/a/b --to out/c');
+  t.notRegex(box.read('README.md'), /\bada\b/i);
   has('tr', 'lr', '0.125');
   has('tr', 'note', SHOWN);
   has('tr', 'link', '[x](javascript:y)');
