@@ -76,6 +76,26 @@ test('model_signing accepts a signed folder or file under any name, and refuses 
   t.is(box.events('model.signed').length, 3);
 });
 
+test('a card or signature may be added to a sealed folder, but one that the run wrote must stay as it is', async (t) => {
+  const written = ['model/README.md', 'model/own.sig', 'model/parts.sig/weights', 'README.md'];
+  const run = `mkdir -p model/parts.sig; for name in ${written.join(' ')}; do echo own > $name; done`;
+  const box = given(t, { stages: { train: { run, outputs: ['model', 'README.md'] } } });
+  await box.json('run', 'plan.yaml');
+  const faults = async () => (await verifyHome(new Home(box.home))).problems.map(({ kind }) => kind).join();
+
+  for (const name of ['model/model.sig', 'model/parts.sig/README.md']) box.write(name, 'added');
+  t.is(await faults(), '');
+  for (const name of written) {
+    box.write(name, 'changed');
+    t.is(await faults(), 'altered', name);
+    rmSync(box.path(name));
+    t.is(await faults(), 'missing', name);
+    box.write(name, 'own\n');
+  }
+  box.write('model/README.md.sig/adapter_config.json', '{}');
+  t.is(await faults(), 'altered');
+});
+
 test("the model key follows the ledger's through a backup and a rotation, and a false signature is found", async (t) => {
   const box = given(t, PLAN);
   const { id } = await box.json('run', 'plan.yaml');
