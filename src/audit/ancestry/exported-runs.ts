@@ -26,10 +26,13 @@ function hasTokenInPlan(store: EventStore, run: string): boolean {
 export function ancestorsToExport(
   store: EventStore,
   { runs }: LedgerState,
-  { id }: RunState,
+  { id, inputs, stages }: RunState,
   areWanted: boolean,
 ): { ancestors: Ancestor[]; left_out: string[]; notices: string[] } {
-  if (runs.size === 1) return { ancestors: [], left_out: [], notices: [] };
+  // Tracing replays the whole ledger. It is done here, in the command's process, so the daemon never waits for it.
+  const tookAnything =
+    inputs.size > 0 || [...stages.values()].some(({ reused, parts }) => reused ?? parts.length > 0);
+  if (runs.size === 1 || !tookAnything) return { ancestors: [], left_out: [], notices: [] };
   const ancestry = Ancestry.ofLedger(store);
   const exported = ancestry.state.runs.get(id);
   const all = new Map<string, Ancestor>();

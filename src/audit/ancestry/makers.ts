@@ -155,7 +155,9 @@ export class Makers {
         const same = byDigest.get(digest) ?? [];
         if (same.at(-1)?.sealing !== sealing) same.push({ sealing, path });
         byDigest.set(digest, same);
-        byPlace.set(place, [...(byPlace.get(place) ?? []), sealing]);
+        const here = byPlace.get(place) ?? [];
+        here.push(sealing);
+        byPlace.set(place, here);
       }
     }
     return this.index;
