@@ -35,7 +35,7 @@ export interface Problem {
     | 'folder'
     | 'subject'
     | 'gate';
-  /** Two are no sign of tampering. `unproven`: what was asked for could not be shown. `refused`: a gate's rule is broken. */
+  /** Two are no sign of tampering. `unproven`: what was asked for could not be shown. `refused`: a gate's rule is broken, or the subject was not chosen. */
   readonly kind: 'altered' | 'missing' | 'inconsistent' | 'unproven' | 'refused';
   readonly run: string | null;
   readonly path: string | null;

@@ -91,9 +91,12 @@ export function metRulesText({ gate = [] }: Verification): string | false {
   return met.length > 0 && `met: ${met.join(', ')}`;
 }
 
-/** The words for a history that is genuine, but that a gate's rule refuses. */
+/** The words for a history that is genuine, but that a gate's rule refuses, or whose selection passed the subject over. */
 export function refusalText({ problems }: Verification): string | undefined {
-  return problems.some(({ kind }) => kind === 'refused') ? 'Intact, but refused by your rules' : undefined;
+  const refusal = problems.find(({ kind }) => kind === 'refused');
+  return (
+    refusal && `Intact, but ${refusal.subject === 'gate' ? 'refused by your rules' : 'not what was chosen'}`
+  );
 }
 
 function headline(found: Verification): string {

@@ -60,7 +60,8 @@ export interface Origin extends OriginInputs {
   readonly absent_runs: string[];
 }
 
-function selectionOf(run: RunState, plan: FrozenPlan, stage: string): Origin['selection'] {
+/** The last selection in which the stage's outputs were a candidate's. */
+export function selectionOf(run: RunState, plan: FrozenPlan, stage: string): Origin['selection'] {
   const member = membersOf(run, plan).find(({ stages }) => stages.some(({ name }) => name === stage));
   const own = new Set(member?.stages.map(({ name }) => name));
   const paths = new Set(run.stages.get(stage)?.outputs.map(({ path }) => path));

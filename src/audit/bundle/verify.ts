@@ -44,6 +44,8 @@ import {
 export interface BundleOptions extends RunOptions, TrustOptions {
   /** A file or folder that must be what the run sealed. */
   readonly subject?: string;
+  /** Accept as the subject a candidate that a selection passed over. */
+  readonly anyCandidate?: boolean;
 }
 
 /** A callback that receives a bundle once it has passed. */
@@ -127,10 +129,15 @@ async function judgeSubject(
   options: BundleOptions & { readonly subject: string },
 ): Promise<void> {
   if (found.problems.some(({ kind }) => kind !== 'unproven')) return;
-  const { subject: path, key, policy, anchor = [] } = options;
+  const { subject: path, key, policy, anchor = [], anyCandidate } = options;
   const run = runInQuestion(file, state, options);
   const ownFiles = [file.path, key ?? [], policy ?? [], anchor].flat().filter((each) => existsSync(each));
-  const { verdict, differences } = await checkSubject(bundleHistory(file), { path, run, ownFiles });
+  const { verdict, differences } = await checkSubject(bundleHistory(file), {
+    path,
+    run,
+    ownFiles,
+    anyCandidate,
+  });
   found.subject = verdict;
   for (const difference of differences) report(found, { ...difference, subject: 'subject', run: run?.id });
 }

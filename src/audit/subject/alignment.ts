@@ -89,7 +89,16 @@ function expectedFiles(given: Given, tree: SealedTree, { at, folder }: Placement
   const setOf = ({ seal, path }: SealedFile): string | undefined =>
     seal.kind === 'file' ? loadedSetOf(path) : undefined;
   const sets = new Set(all.filter(isThere).flatMap((file) => setOf(file) ?? []));
-  const expected = all.filter((file) => isThere(file) || sets.has(setOf(file) ?? ''));
+  const weighted = new Set(
+    all.filter((file) => isThere(file) && isWeightsFile(file.path)).map(({ path }) => posix.dirname(path)),
+  );
+  // A config is no model without any of the weights that were sealed beside it, whatever their names.
+  const isLacked = ({ seal, path }: SealedFile): boolean =>
+    seal.kind === 'file' &&
+    isWeightsFile(path) &&
+    sets.has(posix.dirname(path)) &&
+    !weighted.has(posix.dirname(path));
+  const expected = all.filter((file) => isThere(file) || sets.has(setOf(file) ?? '') || isLacked(file));
   return new Map(expected.map((file) => [givenPath(file.path), file]));
 }
 

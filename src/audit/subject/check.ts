@@ -4,15 +4,17 @@ import { isWeightsFile, shardSetOf } from '../../evidence/model/names.js';
 import { displayPath } from '../../platform/files/names.js';
 import { contains, pathIdentity } from '../../platform/files/paths.js';
 import { EMPTY_FILE } from '../../projections/run/listings.js';
+import { planOf } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
-import { Ancestry, type History } from '../ancestry/ancestry.js';
-import { originOf, type Origin } from '../ancestry/origin.js';
+import { Ancestry, type History, type Seal } from '../ancestry/ancestry.js';
+import { originOf, selectionOf, type Origin } from '../ancestry/origin.js';
 import { bestAlignment, isIntact, loadedSetOf, type Alignment } from './alignment.js';
 import {
   alignmentDifferences,
   intactPart,
   mismatchDifference,
   otherIdentity,
+  passedOverDifference,
   pathIn,
   unknownSubject,
   type Difference,
@@ -37,6 +39,7 @@ export interface FoundOutput {
 /** `tritium verify --subject --json` prints this: only add to it. */
 export interface SubjectVerdict {
   readonly path: string;
+  /** Whether the run sealed it. `verify` still fails if a selection passed it over, or a gate's rule is broken. */
   readonly ok: boolean;
   /** Largest first. It is empty unless `ok`. */
   readonly outputs: readonly FoundOutput[];
@@ -153,17 +156,41 @@ function mainFile({ files }: Given): string {
   return [...files.keys()].sort((left, right) => rank(right) - rank(left))[0] ?? '';
 }
 
+/** Returns the candidate that a selection chose in place of the one that made this seal, if it did. */
+function chosenInstead({ state, blobs }: Ancestry, seal: Seal): string | undefined {
+  const run = state.runs.get(seal.run);
+  const selection = run && selectionOf(run, planOf(run, blobs.json), seal.stage);
+  return selection?.is_chosen === false ? selection.chosen : undefined;
+}
+
+/** Two candidates may seal the same bytes, and the subject then counts as the chosen one's. */
+function preferringChosen(
+  ancestry: Ancestry,
+  trees: readonly SealedTree[],
+  judge: (trees: readonly SealedTree[]) => Outcome,
+): Outcome {
+  const outcome = judge(trees);
+  if ('differences' in outcome) return outcome;
+  const isKept = (seal: Seal): boolean => chosenInstead(ancestry, seal) === undefined;
+  if ([...new Set([...outcome.matched.values()].map(({ seal }) => seal))].every(isKept)) return outcome;
+  const { run } = outcome.tree;
+  const asChosen = judge([new SealedTree(ancestry, run, ancestry.seals(run.id).filter(isKept))]);
+  return 'differences' in asChosen ? outcome : asChosen;
+}
+
 export interface SubjectQuestion {
   readonly path: string;
   /** Without one, any run of the history may have sealed it. */
   readonly run: RunState | undefined;
   /** The bundle and the auditor's other files, which may lie inside the subject. */
   readonly ownFiles: readonly string[];
+  /** Accept a candidate that a selection passed over. */
+  readonly anyCandidate?: boolean;
 }
 
 export async function checkSubject(
   history: History,
-  { path, run, ownFiles }: SubjectQuestion,
+  { path, run, ownFiles, anyCandidate = false }: SubjectQuestion,
 ): Promise<{ verdict: SubjectVerdict; differences: Difference[] }> {
   const given = await readGiven(path);
   const ancestry = new Ancestry(history);
@@ -176,10 +203,11 @@ export async function checkSubject(
     ownNames.has(posix.basename(inner)) && own.has(pathIdentity(pathIn(given, inner)))
       ? 'signature'
       : harmlessKind(given.path, inner);
-  const outcome =
+  const outcome = preferringChosen(ancestry, trees, (among) =>
     given.kind === 'file'
-      ? judgeFile(given, trees)
-      : judgeFolder(given, trees, (inner) => kindOf(inner) !== undefined);
+      ? judgeFile(given, among)
+      : judgeFolder(given, among, (inner) => kindOf(inner) !== undefined),
+  );
   if ('differences' in outcome) {
     const main = mainFile(given);
     // Of the run's own sealed files, only a whole GGUF is of use by itself.
@@ -205,5 +233,9 @@ export async function checkSubject(
     absent: outcome.absent,
     note: null,
   };
-  return { verdict, differences: [] };
+  const differences = (anyCandidate ? [] : outputs).flatMap(([output, { seal }]) => {
+    const chosen = chosenInstead(ancestry, seal);
+    return chosen === undefined ? [] : passedOverDifference(output.path, seal, chosen);
+  });
+  return { verdict, differences };
 }

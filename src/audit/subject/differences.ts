@@ -4,7 +4,7 @@ import { readRange } from '../../formats/bytes.js';
 import { displayPath, isUtf8Path } from '../../platform/files/names.js';
 import { contains } from '../../platform/files/paths.js';
 import { namesText } from '../../projections/history/enforcement.js';
-import type { History } from '../ancestry/ancestry.js';
+import type { History, Seal } from '../ancestry/ancestry.js';
 import type { Problem } from '../findings.js';
 import { lineageIn, type Occurrence } from '../lineage.js';
 import type { Alignment, Mismatch } from './alignment.js';
@@ -92,6 +92,12 @@ export function unknownSubject(
     path: given.path,
     message: `${displayPath(given.path)}${held} is not what ${whose} sealed${cause}`,
   };
+}
+
+/** The run's test results are those of the chosen candidate, so another must not pass for it. */
+export function passedOverDifference(path: string, { stage }: Seal, chosen: string): Difference {
+  const message = `${displayPath(path)} was sealed by ${stage}, but the run chose ${chosen}; ask for that one, or accept this with --any-candidate`;
+  return { kind: 'refused', path, message };
 }
 
 const ROLES: Readonly<Record<Occurrence['as'], string>> = {

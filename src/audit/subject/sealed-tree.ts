@@ -27,9 +27,10 @@ export class SealedTree {
   constructor(
     ancestry: Ancestry,
     readonly run: RunState,
+    seals = ancestry.seals(run.id),
   ) {
     const links = new Map<string, SealedFile & { target: string }>();
-    for (const seal of ancestry.seals(run.id)) {
+    for (const seal of seals) {
       const root = posix.resolve(run.folder, seal.path);
       const listing = seal.kind === 'file' ? [{ ...seal, path: '' }] : ancestry.blobs.json(seal.digest);
       for (const { path: inner, digest, link, to } of listing as ListedFile[]) {

@@ -65,6 +65,7 @@ export function define(command: Command): void {
         'check that this file or folder, under any name, is what the run sealed',
       ).conflicts('dir'),
     )
+    .option('--any-candidate', 'with --subject, accept a candidate that a selection passed over')
     .option('--run <run>', "check this run's files only")
     .option('--dir <dir>', "where the run's folder is now")
     .option('--no-evidence', 'check only the ledger')

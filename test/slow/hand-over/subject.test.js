@@ -46,7 +46,14 @@ const PLANS = {
       test: { run: 'wc -c ../prepare/test > result', inputs: ['../prepare/test'], outputs: ['result'] },
       export: {
         run: 'sh src/export.sh',
-        outputs: ['ggufs', 'flat/config.json', `flat/${FIRST}`, `flat/${SECOND}`],
+        outputs: [
+          'ggufs',
+          'flat/config.json',
+          `flat/${FIRST}`,
+          `flat/${SECOND}`,
+          'plain/config.json',
+          'plain/best.pt',
+        ],
       },
     },
   },
@@ -66,7 +73,8 @@ const FILES = {
     cp ../../${BASE}/tokenizer.json tokenizer/; echo '{}' > config.json; cp ../data/rows seen-rows
     echo first of seed $1 > ${FIRST}; echo second of seed $1 > ${SECOND}; echo early $1 > checkpoint-5/model.safetensors
     ln -s config.json settings; echo "{\\"score\\": $1}" > ../score-$1.json`,
-  'tune/src/export.sh': `mkdir -p ggufs flat; echo four > ggufs/q4.gguf; echo eight > ggufs/q8.gguf
+  'tune/src/export.sh': `mkdir -p ggufs flat plain; echo plain > plain/config.json; echo best > plain/best.pt
+    echo four > ggufs/q4.gguf; echo eight > ggufs/q8.gguf
     echo half > ggufs/f16-00001-of-00002.gguf; echo rest > ggufs/f16-00002-of-00002.gguf
     echo '{"flat": 1}' > flat/config.json; echo flat 1 > flat/${FIRST}; echo flat 2 > flat/${SECOND}`,
 };
@@ -127,6 +135,9 @@ test('a customer learns where the model came from, over all of its runs', async 
     selection: { is_chosen: false },
     runs: [{ params: { seed: 1 } }],
   });
+  t.is(await verdict('tune/model-1'), 'refused');
+  t.is(await verdict('tune/model-1', { anyCandidate: true }), 'model-1');
+  for (const seed of [1, 2]) t.is(await verdict(`tune/model-${seed}/config.json`), 'model-2/config.json');
 
   customer.receive(box.path('tune/model-2'), 'carded');
   cpSync(box.write('card', '# A model'), customer.path('carded/README.md'));
@@ -208,6 +219,7 @@ test('one file passes under any name, but not one shard, and a model of several 
     await verdict(received('.', { from: 'tune/flat', without: [SECOND, 'config.json'] })),
     `missing config.json,missing ${SECOND}`,
   );
+  t.is(await verdict(received('.', { from: 'tune/plain', without: ['best.pt'] })), 'missing best.pt');
   t.is(await verdict(dirname(relative(box.work, box.write('card-only/README.md', '')))), 'altered');
 });
 

@@ -118,7 +118,9 @@ test.serial(
       /it is the candidate that was chosen[^]*base model +\S*base \(blake3:[^]*test data +2 looks/,
     );
     customer.receive(box.path(`exp/merged/step${summary.selected_step === 6 ? 12 : 6}`), 'runner-up');
-    t.regex((await customer.verify('runner-up')).stdout, /NOT the candidate that was chosen/);
+    const runnerUp = await customer.verify('runner-up');
+    t.is(runnerUp.status, 3);
+    t.regex(runnerUp.stdout, /^Intact, but not what was chosen[^]*NOT the candidate that was chosen/);
     const submission = experimentSubmission(await readExperiment(box.path('exp')));
     await t.throwsAsync(
       new Client({ home: box.home }).amend(summary.experiment.run, submission, 'hindsight'),
