@@ -1,6 +1,6 @@
 /** Times the parts of a campaign on this machine, before any of it has run. */
 import { execFile } from 'node:child_process';
-import { closeSync, writeSync } from 'node:fs';
+import { writeSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { promisify } from 'node:util';
 import { bytesOf } from '../../../formats/bytes.js';
@@ -66,7 +66,7 @@ async function withScratch<Result>(
   use: (file: ScratchFile) => Promise<Result>,
 ): Promise<Result> {
   const file = openScratchFile(tmpdir(), bytes);
-  return use(file).finally(() => closeSync(file.fd));
+  return use(file).finally(() => file.remove());
 }
 
 function randomWindow(length: number, vocab: number, seed = 0): SampledWindow {

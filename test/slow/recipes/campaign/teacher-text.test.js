@@ -1,5 +1,5 @@
 // Campaigns on the teacher's own text, through the daemon, on the tiny example.
-import { cpSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import test from 'ava';
 import { setUpCampaign } from '../../../../dist/recipes/campaign/distill/set-up.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
@@ -87,6 +87,9 @@ test.serial(
   'with a budget and no steps, distill times the machine, and a longer budget gives more steps',
   async (t) => {
     const box = new CampaignFolder(t);
+    const { TMPDIR } = process.env;
+    t.teardown(() => (TMPDIR === undefined ? delete process.env.TMPDIR : (process.env.TMPDIR = TMPDIR)));
+    mkdirSync((process.env.TMPDIR = box.path('scratch')));
     const stepsFor = async (request) => {
       const observer = { onMeasure() {}, onSetup() {}, onCached() {} };
       const output = box.path(request.budget);
@@ -105,5 +108,6 @@ test.serial(
 
     t.true(shorter > 1 && longer > shorter, `${shorter} and ${longer}`);
     t.is(await stepsFor({ budget: '10m' }), shorter);
+    t.deepEqual(readdirSync(box.path('scratch')), []);
   },
 );
