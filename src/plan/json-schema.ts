@@ -19,7 +19,7 @@ function convert(schema: z.ZodType): JsonSchema {
   return converted;
 }
 
-/** The result describes each key on its own. Rules that span several keys are checked only by tritium. */
+/** The result describes each key on its own. Most rules that span several keys are checked only by tritium. */
 export function toJsonSchema(schema: z.ZodType, title: string): JsonSchema {
   const { properties, ...rest } = convert(schema);
   const duration = {

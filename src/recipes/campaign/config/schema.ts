@@ -178,7 +178,7 @@ const uncheckedSchema = section(configKeys, undefined, {
   schedule,
   generated,
   quantiser: quantiserKeys,
-});
+}).meta({ anyOf: [{ required: ['corpus', 'evaluation_corpus'] }, { required: ['generated'] }] });
 
 /** Yields the keys that are valid alone, but not together with the others. */
 function* conflicts(config: z.infer<typeof uncheckedSchema>): Conflicts {
