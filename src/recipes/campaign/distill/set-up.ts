@@ -5,7 +5,7 @@ import { TritiumError } from '../../../errors.js';
 import { contains, entryExists, pathIdentity } from '../../../platform/files/paths.js';
 import { frozenPlan, hasPrunedCache } from '../config/placement.js';
 import { cacheNeed, writeTeacherCache } from '../data/teacher-cache.js';
-import { diskNeeds } from '../engine/capacity.js';
+import { diskNeeds } from '../engine/disk-needs.js';
 import { checkDisk } from '../engine/disk.js';
 import type { Engine } from '../engine/engine.js';
 import { readSource } from '../model/folder.js';
@@ -14,6 +14,7 @@ import { CONFIG_FILE, WORKSPACE_PATHS } from './defaults.js';
 import { checkFits, newWorkspace } from './new-campaign.js';
 import type { DistillRequest } from './request.js';
 import { resumedWorkspace } from './stored-campaign.js';
+import { checkTextFlags } from './texts.js';
 import { writeMissingFiles, type Observer } from './workspace.js';
 
 function outputFolder({ output, modelFolder, text, heldOut }: DistillRequest): string {
@@ -35,6 +36,7 @@ export async function setUpCampaign(
   observer: Observer,
 ): Promise<string> {
   const folder = outputFolder(request);
+  checkTextFlags(request);
   const runFolder = join(folder, WORKSPACE_PATHS.checkpoint_dir);
   const frozen = request.fresh ? undefined : await frozenPlan(runFolder);
   const isFrozen = frozen && ((name: string) => frozen.inputs.some((input) => basename(input) === name));

@@ -3,6 +3,7 @@ import { TritiumError } from '../../../errors.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import { layOutText } from '../data/corpus.js';
 import { requireRecords } from '../data/documents.js';
+import { requireText } from '../data/readers/bytes.js';
 import { readTextTokens } from '../data/tokenize.js';
 import { toWindows } from '../data/windows.js';
 import type { Model } from '../model/model.js';
@@ -20,13 +21,21 @@ export interface Texts {
   readonly truncatedAt?: number;
 }
 
+/** These checks read no text, so they can come before the machine is timed. */
+export function checkTextFlags({ text, heldOut, textField, heldOutTokens }: DistillRequest): void {
+  const paths = [text, heldOut].filter((path) => path !== undefined);
+  paths.forEach(requireText);
+  if (paths.length > 0) return;
+  const refusal = (meaning: string) => new TritiumError('input', `${meaning}; give a text, or leave it out`);
+  if (textField !== undefined) throw refusal('--text-field names a field of --text');
+  if (heldOutTokens !== undefined) throw refusal('--held-out-tokens counts tokens of --text or --held-out');
+}
+
 function textReader(request: DistillRequest, model: Model) {
   const tokenizer = readTokenizer(request.modelFolder, { version: request.tokenizerVersion });
   const { text, heldOut, textField: field } = request;
   const isLegacy = tokenizer.version === 1;
   const paths = [text, heldOut].filter((path) => path !== undefined);
-  if (field !== undefined && paths.length === 0)
-    throw new TritiumError('input', '--text-field names a field of --text; give a text, or leave it out');
   if (field !== undefined && !isLegacy) requireRecords('--text-field', field, paths);
   return {
     read: (path: string, limit: number) =>
@@ -60,7 +69,7 @@ export async function sampledTexts(request: DistillRequest, model: Model, demand
   const { heldOutTokens = CALIBRATED_DEFAULTS.heldOutTokens, seed = CALIBRATED_DEFAULTS.seed } = request;
   const { turns, share, storedSeqLen } = demand;
   const known = request.seqLen ?? storedSeqLen;
-  if ((request.text ?? request.heldOut ?? request.textField) === undefined)
+  if ((request.text ?? request.heldOut) === undefined)
     return { seqLen: known ?? defaultSeqLen(model), split: {} };
   const { read, cut } = textReader(request, model);
 

@@ -1,35 +1,32 @@
-/** Checks, before a campaign starts, that it fits in memory and on disk, and picks engine settings that fit. */
+/** Checks, before a campaign starts, that it fits in memory, and picks engine settings that fit. */
 import { freemem } from 'node:os';
 import { resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { F32_BYTES } from '../../../formats/bytes.js';
-import { counted, formatBytes } from '../../../views/format.js';
+import { formatBytes } from '../../../views/format.js';
 import { allocationProblem } from '../config/block-limits.js';
-import { layOutArtifact } from '../formats/artifact/layout.js';
 import type { Artifact } from '../formats/artifact/read.js';
-import { layOutCheckpoint } from '../formats/checkpoint.js';
-import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
+import { MAX_BYTES_PER_WEIGHT } from '../formats/blocks/encoding.js';
+import { calibratedStudent } from '../formats/ladder-start.js';
 import type { SampleSettings } from '../formats/teacher-cache.js';
-import { textOffset } from '../formats/teacher-text.js';
 import type { SourceModel } from '../model/folder.js';
-import { modelSource, type Model } from '../model/model.js';
+import { modelSource, tensorOf, type Model } from '../model/model.js';
 import { readTokenizer } from '../model/tokenizer.js';
 import { MAX_PADDING_SHARE } from '../rules/blocks/allocation.js';
-import { byteLimit } from '../rules/blocks/sizes.js';
 import { START_FILES } from '../rules/files.js';
-import {
-  bitsForPlanes,
-  matrixBudget,
-  MAX_LADDER_PLANES,
-  uniformMatrixBytes,
-  vectorBytes,
-} from '../rules/ladder.js';
+import { bitsForPlanes, matrixBudget, uniformMatrixBytes } from '../rules/ladder.js';
 import type { CampaignParams, LadderSettings } from '../rules/params.js';
+import type { GpuModel } from '../rules/ranks.js';
 import type { Dimensions } from '../rules/records.js';
-import { stateLengths } from '../rules/state.js';
-import { matrixLengths, sum } from '../rules/tensors.js';
-import type { DiskNeed } from './disk.js';
-import type { CalibratorOptions, Engine, ModelSource, Teacher, TrainingSettings } from './engine.js';
+import { matricesOf, matrixLengths, sum } from '../rules/tensors.js';
+import type {
+  CalibratorOptions,
+  Engine,
+  ModelSource,
+  TensorSource,
+  Teacher,
+  TrainingSettings,
+} from './engine.js';
 
 /** The settings that a config and a frozen plan have in common. */
 export type CampaignSettings = Omit<CampaignParams, 'version' | 'from_config' | 'engine'>;
@@ -59,25 +56,65 @@ export function availableMemory(): number {
   return Math.min(freemem(), process.constrainedMemory() || Infinity);
 }
 
-function checkWeightsFit(weightBytes: number, memory: number): void {
+function checkWeightsFit(weightBytes: number, memory: number, subject = 'the model'): void {
   const needed = RUNTIME_BYTES + weightBytes;
   if (needed <= memory) return;
   throw new TritiumError(
     'input',
-    `the model needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or use a smaller model`,
+    `${subject} needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or use a smaller model`,
   );
+}
+
+function naiveBytes(model: Dimensions, planes: number): number {
+  return (planes / TRITS_PER_BYTE) * sum(matrixLengths(model));
 }
 
 /** Checks the memory for a model that only scores or teaches, which holds little but its weights. */
 export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory = availableMemory()): void {
-  const bytesPerWeight = naivePlanes === undefined ? F32_BYTES : naivePlanes / TRITS_PER_BYTE;
-  checkWeightsFit(bytesPerWeight * sum(matrixLengths(model)), memory);
+  const inF32 = F32_BYTES * sum(matrixLengths(model));
+  checkWeightsFit(naivePlanes === undefined ? inF32 : naiveBytes(model, naivePlanes), memory);
 }
 
-/** The same for a model that may be a file for llama.cpp, whose blocks stay blocks in memory. */
-export function checkModelMemory(model: Pick<Artifact, 'dimensions' | 'stock'>, naivePlanes?: number): void {
-  if (model.stock) checkWeightsFit(model.stock.unpackedBytes, availableMemory());
-  else checkFixedMemory(model.dimensions, naivePlanes);
+/** What the native engine keeps of a weight. It expands absmean's planes. */
+const LOADED_BYTES: Readonly<Record<TensorSource['encoding'], number>> = {
+  f32: F32_BYTES,
+  f16: 2,
+  bf16: 2,
+  'salt-rows': F32_BYTES,
+  ladder: 1,
+  'ladder-start': 1,
+  blocks: MAX_BYTES_PER_WEIGHT,
+};
+
+type LoadableModel = Model & Pick<Artifact, 'stock'>;
+
+function loadedBytes(model: LoadableModel): number {
+  // Asking a file for llama.cpp for its tensors would unpack them.
+  if (model.stock) return model.stock.unpackedBytes;
+  const bytesOf = (name: string) => LOADED_BYTES[tensorOf(model, name).encoding];
+  return sum(matricesOf(model.dimensions).map(({ name, rows, cols }) => rows * cols * bytesOf(name)));
+}
+
+/** Checks the memory for a model that scores or generates, and for any `reference` that is loaded beside it. */
+export function checkModelMemory(
+  model: LoadableModel,
+  naivePlanes?: number,
+  reference?: LoadableModel,
+): void {
+  const bytes = naivePlanes === undefined ? loadedBytes(model) : naiveBytes(model.dimensions, naivePlanes);
+  if (reference) checkWeightsFit(bytes + loadedBytes(reference), availableMemory(), 'comparing the models');
+  else checkWeightsFit(bytes, availableMemory());
+}
+
+/** The rest of a GPU's memory is for CUDA, the activations and the logits. */
+const GPU_SHARE_FOR_WEIGHTS = 0.85;
+
+/**
+ * Whether `compare` runs on the GPU, where an artifact and its source are both in f32, or else on the native engine.
+ * It depends on the GPU's size, never on what is free, so that a replay chooses the same.
+ */
+export function comparesOnGpu(gpu: GpuModel | null | undefined, weightsOfBoth: number): boolean {
+  return F32_BYTES * weightsOfBoth <= GPU_SHARE_FOR_WEIGHTS * (gpu?.total_memory_bytes ?? 0);
 }
 
 /** Says why a student does not fit in memory, or returns undefined if it does. */
@@ -134,9 +171,6 @@ export async function fitTrainingSettings(
   throw new TritiumError('input', String(problem));
 }
 
-/** More than any supported model's tokenizer takes. */
-const HEADER_BYTES = 32e6;
-
 function checkBits(student: Dimensions, { bits }: LadderSettings): void {
   if (matrixBudget(student, bits) >= uniformMatrixBytes(student, 1)) return;
   throw new TritiumError(
@@ -175,6 +209,20 @@ async function checkCalibratorFits(
   );
 }
 
+/** The last stages load the artifact natively and, unless a GPU holds both, the source beside it. */
+async function checkScoresFit(
+  engine: Engine,
+  { model, dimensions }: SourceModel,
+  { quantiser }: CampaignSettings,
+): Promise<void> {
+  const mayBePadded = quantiser?.kind === 'blocks' && quantiser.padding !== 'never';
+  const weights = (mayBePadded ? 1 + MAX_PADDING_SHARE : 1) * sum(matrixLengths(dimensions));
+  const gpu = (await engine.identify()).ranks?.[0]?.gpu;
+  const isOnGpu = comparesOnGpu(gpu, weights + sum(matrixLengths(model.dimensions)));
+  const bytes = weights * LOADED_BYTES[quantiser?.kind ?? 'salt-rows'] + (isOnGpu ? 0 : loadedBytes(model));
+  checkWeightsFit(bytes, availableMemory(), 'scoring the artifact');
+}
+
 /** Checks that the artifact can be written within the requested size, and that every stage fits in memory. */
 export async function checkStudentFits(
   engine: Engine,
@@ -194,78 +242,5 @@ export async function checkStudentFits(
     quantiser?.kind === 'ladder' ? calibratedStudent(source, resolve(START_FILES.ladder)) : source.student;
   const teacher = engineTeacher(params, source.model, samples);
   await fitTrainingSettings(engine, { student, teacher }, params);
-  if (quantiser?.kind !== 'blocks' || teacher.kind === 'live') return;
-  // `compare` loads the source beside the artifact, which takes no more than frozen codes with a live teacher.
-  const frozen = {
-    ...params,
-    quantiser: { ...quantiser, train_codes: false },
-    recompute_activations: 'always',
-  } as const;
-  await fitTrainingSettings(
-    engine,
-    { student, teacher: { kind: 'live', model: modelSource(source.model) } },
-    frozen,
-  );
-}
-
-/** In the engines' `blocks` encoding no type takes more: a code, and Q2_K's multipliers and scales. */
-const BLOCK_BYTES_PER_WEIGHT = 1.15;
-/** More than Q8_0 takes with padding, so that a generous limit does not ask for room that cannot be used. */
-const MAX_BLOCK_BITS = 16;
-
-function artifactBytes({ model, growth, dimensions }: SourceModel, params: CampaignSettings): number {
-  if (params.quantiser?.kind === 'blocks')
-    return (
-      HEADER_BYTES +
-      Math.min(byteLimit(dimensions, params.quantiser), byteLimit(dimensions, { bits: MAX_BLOCK_BITS }))
-    );
-  if (params.quantiser?.kind === 'ladder') {
-    const max = uniformMatrixBytes(dimensions, MAX_LADDER_PLANES);
-    const matrices = Math.min(max, matrixBudget(dimensions, params.quantiser.bits));
-    return HEADER_BYTES + matrices + vectorBytes(dimensions);
-  }
-  const blank = '0'.repeat(64);
-  return layOutArtifact(model.config, model.dimensions, {
-    fingerprint: blank,
-    sourceDigest: blank,
-    studentDigest: blank,
-    completedStep: params.steps,
-    planes: params.salt_planes,
-    growth,
-  }).fileBytes;
-}
-
-/** The calibrated student and, for blocks, the unpacked weights that the export and the scores pass through. */
-function studentNeeds(student: Dimensions, { quantiser }: CampaignSettings, path: string): DiskNeed[] {
-  const what = 'the calibrated student';
-  if (!quantiser) return [];
-  if (quantiser.kind === 'ladder') return [{ what, path, bytes: layOutStart(student).bytes }];
-  const weights = sum(matrixLengths(student));
-  const encoded = Math.ceil(BLOCK_BYTES_PER_WEIGHT * weights);
-  // A score unpacks the artifact with its padding.
-  const padded = quantiser.padding === 'never' ? encoded : Math.ceil((1 + MAX_PADDING_SHARE) * encoded);
-  return [
-    { what, path, bytes: encoded + (quantiser.train_codes ? weights : 0) },
-    { what: 'scratch space', path, bytes: padded + vectorBytes(student) },
-  ];
-}
-
-export function diskNeeds(
-  source: SourceModel,
-  params: CampaignSettings,
-  folders: { readonly run: string; readonly artifact: string },
-): DiskNeed[] {
-  const { dimensions } = source;
-  const text = params.generated && { ...params.generated, seqLen: params.seq_len, vocab: dimensions.vocab };
-  const lengths = stateLengths(dimensions, params);
-  const { shards } = layOutCheckpoint({ step: 1, shards: params.checkpoint_shards, lengths });
-  // A new checkpoint is complete before the oldest is pruned, so one more than is kept must fit.
-  const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
-  const checkpointBytes = sum(shards.map(({ bytes }) => bytes));
-  return [
-    ...(text ? [{ what: "the teacher's text", path: folders.run, bytes: textOffset(text) }] : []),
-    ...studentNeeds(dimensions, params, folders.run),
-    { what: counted(count, 'checkpoint'), path: folders.run, bytes: count * checkpointBytes },
-    { what: 'the artifact', path: folders.artifact, bytes: artifactBytes(source, params) },
-  ];
+  await checkScoresFit(engine, source, params);
 }

@@ -2,12 +2,14 @@
 import { TritiumError } from '../../../errors.js';
 import { generalWindows } from '../data/general-text.js';
 import type { Windows } from '../data/windows.js';
+import { comparesOnGpu } from '../engine/capacity.js';
 import type { ModelPair } from '../engine/engine.js';
+import { createNativeEngine } from '../engine/native.js';
 import { compareWindow } from '../inference/perplexity.js';
 import { modelSource, type Model } from '../model/model.js';
 import { readTokenizer } from '../model/tokenizer.js';
 import type { ComparedText } from '../rules/comparison.js';
-import { sum } from '../rules/tensors.js';
+import { matrixLengths, sum } from '../rules/tensors.js';
 import { exportedModel } from './score.js';
 import { preparedCorpus, type CampaignWorker } from './worker.js';
 
@@ -59,6 +61,8 @@ export async function compare(worker: CampaignWorker): Promise<void> {
   const { model: source } = worker.readSource();
   const texts = await readTexts(worker, source);
   const { model } = await exportedModel(worker);
-  const pair = await worker.engine.loadPair(modelSource(model), modelSource(source));
+  const weights = sum([model, source].flatMap(({ dimensions }) => matrixLengths(dimensions)));
+  const engine = comparesOnGpu(worker.prepared.gpu_model, weights) ? worker.engine : createNativeEngine();
+  const pair = await engine.loadPair(modelSource(model), modelSource(source));
   await compareOn(worker, pair, texts).finally(() => pair.close());
 }

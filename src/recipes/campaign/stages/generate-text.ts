@@ -7,11 +7,10 @@ import { bareHex } from '../../../proofs/chain.js';
 import type { Sampler } from '../engine/engine.js';
 import { encodeWindows, textHeader, textOffset, type TextShape } from '../formats/teacher-text.js';
 import { modelSource } from '../model/model.js';
-import { readTokenizer } from '../model/tokenizer.js';
 import { TEXT_DRAFT_FILE, TEXT_FILE } from '../rules/files.js';
 import { tokeniseOpenings } from '../teacher-text/openings.js';
 import { countOpenings, writeBatch, type TextPlan } from '../teacher-text/writing.js';
-import { checkEngine, type CampaignWorker } from './worker.js';
+import { checkEngine, frozenTokenizer, type CampaignWorker } from './worker.js';
 
 const partDigest = (bytes: Buffer) => `blake3:${new BulkHasher().update(bytes).hex()}`;
 
@@ -51,12 +50,12 @@ async function fillDraft(
 }
 
 export async function generateTeacherText(worker: CampaignWorker): Promise<void> {
-  const { params, prepared } = worker;
+  const { params } = worker;
   if (!params.generated) throw new RangeError('this campaign generates no text');
   await checkEngine(worker);
   const { model } = worker.readSource();
   const { vocab } = model.dimensions;
-  const tokenizer = readTokenizer(params.model_dir, { files: Object.keys(prepared.tokenizer_files ?? {}) });
+  const tokenizer = frozenTokenizer(worker);
   const { windows, seed } = params.generated;
   const text = { seqLen: params.seq_len, windows };
   const plan = { ...text, vocab, seed: BigInt(seed), openings: await tokeniseOpenings(tokenizer, vocab) };

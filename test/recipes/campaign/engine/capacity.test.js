@@ -1,5 +1,11 @@
 import test from 'ava';
-import { checkFixedMemory, fitTrainingSettings } from '../../../../dist/recipes/campaign/engine/capacity.js';
+import {
+  availableMemory,
+  checkFixedMemory,
+  checkModelMemory,
+  comparesOnGpu,
+  fitTrainingSettings,
+} from '../../../../dist/recipes/campaign/engine/capacity.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
 import { refuses } from '../../../formats/helpers.js';
 import { PARAMS } from '../rules/history.js';
@@ -44,4 +50,20 @@ test('a model that is too large to score is refused with the sizes, unless it is
     /needs 687\.9 MB of memory, but 500\.0 MB/,
   );
   t.notThrows(() => checkFixedMemory(model, 3, 0.5e9));
+});
+
+test('two models that each fit are refused if they do not fit together', async (t) => {
+  const model = { stock: { unpackedBytes: 0.65 * availableMemory() } };
+
+  t.notThrows(() => checkModelMemory(model));
+  await refuses(t, () => checkModelMemory(model, undefined, model), /comparing the models needs/);
+});
+
+test('an 8B artifact is compared with its source on an 80 GB GPU, and natively beside a 48 GB one', (t) => {
+  const gpus = [{ total_memory_bytes: 80 * 2 ** 30 }, { total_memory_bytes: 48 * 2 ** 30 }, undefined];
+
+  t.deepEqual(
+    gpus.map((gpu) => comparesOnGpu(gpu, 2 * 8.03e9)),
+    [true, false, false],
+  );
 });

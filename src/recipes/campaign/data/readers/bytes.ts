@@ -9,9 +9,13 @@ const READ_BYTES = 1 << 16;
 /** Deflate packs at most a thousand to one, so this unpacks to at most 16 MB. */
 const SNIFFED_GZIP_BYTES = 1 << 14;
 
+export function requireText(path: string): void {
+  if (!entryExists(path)) throw new TritiumError('input', `${path}: there is no such text; check the path`);
+}
+
 /** Yields a file's bytes in chunks, all but the last of them full. */
 export function* byteChunks(path: string): Generator<Buffer, undefined> {
-  if (!entryExists(path)) throw new TritiumError('input', `${path}: there is no such text; check the path`);
+  requireText(path);
   if (statSync(path).isDirectory())
     throw new TritiumError('input', `${path} is a folder; name the text file itself`);
   const fd = openSync(path, 'r');

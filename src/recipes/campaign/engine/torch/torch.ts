@@ -80,7 +80,7 @@ export class TorchEngine implements Engine {
     };
   }
 
-  async loadSampler(...[model, text]: Parameters<Engine['loadSampler']>): Promise<Sampler> {
+  async loadSampler(model: ModelSource, text: Parameters<Engine['loadSampler']>[1]): Promise<Sampler> {
     const { session } = await this.running();
     const handle = this.handles++;
     const capacity = z.int().parse(await session.ask({ call: 'load_sampler', handle, model, text }));

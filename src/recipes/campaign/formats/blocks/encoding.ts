@@ -20,6 +20,8 @@ export interface Blocks {
 const PARTS = ['scales', 'offsets', 'multipliers', 'offsetMultipliers', 'codes'] as const;
 type Part = (typeof PARTS)[number];
 
+/** No type takes more, without remainders: a code, and Q2_K's multipliers and scales. */
+export const MAX_BYTES_PER_WEIGHT = 1.15;
 const WEIGHTS_PER_BATCH = 1 << 20;
 
 function partLengths(grid: BlockGrid, cols: number): Record<Part, number> {
