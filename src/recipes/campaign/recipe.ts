@@ -18,12 +18,12 @@ export const campaign: Recipe = {
   commands: [
     {
       path: 'distill',
-      description: 'distil a model into ternary planes on a text; repeat the command to resume',
+      description: 'distil a model into ternary planes or a file for llama.cpp; repeat the command to resume',
       load: () => import('./commands/distill.js'),
     },
     {
       path: 'campaign',
-      description: 'the parts of a ternary distillation, one by one',
+      description: 'the parts of a distillation, one by one',
       examples: ['campaign run --config campaign.json'],
     },
     {

@@ -64,7 +64,8 @@ async function distill(model: string, options: DistillOptions): Promise<void> {
   const { withEngine } = await import('../engine/choice.js');
   const { defaultOutput, locateSource } = await import('../distill/source.js');
   const { namedQuantiser } = await import('../distill/request.js');
-  const engineRequest = await toEngineRequest(options);
+  const { engineRequestFor } = await import('../distill/stored-campaign.js');
+  const namedEngine = await toEngineRequest(options);
   const output = options.output ?? defaultOutput(model, namedQuantiser(options) === 'blocks');
   const request = {
     ...options,
@@ -73,7 +74,7 @@ async function distill(model: string, options: DistillOptions): Promise<void> {
     output,
   };
   const folder = pathIdentity(join(request.output, WORKSPACE_PATHS.checkpoint_dir));
-  const selection = await selectCampaignEngine(engineRequest, folder, options);
+  const selection = await selectCampaignEngine(await engineRequestFor(request, namedEngine), folder, options);
   const observer = {
     onMeasure: () => console.error('timing this machine, to fit the steps to --budget'),
     onSetup(workspace: Workspace) {

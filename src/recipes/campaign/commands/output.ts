@@ -46,6 +46,8 @@ const TAIL_BYTES = 32_768;
 interface Outcome {
   readonly artifact: { readonly path: string; readonly package_id: string; readonly physical_bytes: number };
   readonly evaluation: {
+    /** Null if the general text stands in for held-out text. */
+    readonly corpus_path: string | null;
     readonly token_count: number;
     readonly source_fp_perplexity: number;
     /** Absent for blocks. */
@@ -110,7 +112,7 @@ export function outcomeText({ artifact, evaluation, quantisation, comparison }: 
   const row = (name: string, perplexity: number) =>
     `  ${name.padEnd(20)}${perplexity.toFixed(2).padStart(14)}`;
   return [
-    `perplexity on ${evaluation.token_count} held-out tokens`,
+    `perplexity on ${evaluation.token_count} ${evaluation.corpus_path === null ? 'tokens of general text' : 'held-out tokens'}`,
     row('source', evaluation.source_fp_perplexity),
     ...(naive ? [row('naive quantisation', naive.perplexity)] : []),
     ...(quantisation ? [row('calibrated', quantisation.calibration.perplexity)] : []),

@@ -6,7 +6,7 @@ import type { Dimensions } from '../rules/records.js';
 import { stateLengths } from '../rules/state.js';
 import { sum } from '../rules/tensors.js';
 import { CALIBRATED_DEFAULTS, type Schedule } from './defaults.js';
-import { windowsToWrite } from './methods.js';
+import { defaultCheckpointInterval, windowsToWrite } from './methods.js';
 import type { Timings } from './timing.js';
 
 /** The rest of the budget is for its grace period, for errors in the estimate, and for work that a crash loses. */
@@ -43,7 +43,7 @@ export function estimatedMs(costing: Costing, steps: number): number {
   const windowsIn = (tokens: number) => Math.ceil(tokens / config.seq_len);
   const turns = steps * (config.windows_per_step ?? 1);
   const interval =
-    costing.checkpointEvery ?? Math.min(schedule.maxCheckpointInterval, Math.ceil(steps / pauses));
+    costing.checkpointEvery ?? defaultCheckpointInterval(steps, schedule.maxCheckpointInterval);
   const checkpointBytes = 3 * F32_BYTES * sum(stateLengths(costing.model, config));
   const scoredTokens =
     HELD_OUT_PASSES * costing.heldOutTokens + 2 * GENERAL_TOKENS + (pauses + 1) * validationTokens;

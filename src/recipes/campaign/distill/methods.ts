@@ -57,11 +57,15 @@ export function windowsToWrite(turns: number, share: number, schedule: Schedule,
   return Math.max(1, Math.min(wanted, most));
 }
 
+export function defaultCheckpointInterval(steps: number, maxInterval: number): number {
+  return Math.min(maxInterval, Math.ceil(steps / DEFAULTS.pauses));
+}
+
 function stepSettings(request: DistillRequest, steps: number, windowsPerStep: number, maxInterval: number) {
   return {
     steps,
     windows_per_step: windowsPerStep === 1 ? undefined : windowsPerStep,
-    checkpoint_every: request.checkpointEvery ?? Math.min(maxInterval, Math.ceil(steps / DEFAULTS.pauses)),
+    checkpoint_every: request.checkpointEvery ?? defaultCheckpointInterval(steps, maxInterval),
   };
 }
 

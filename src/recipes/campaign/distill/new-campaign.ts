@@ -76,7 +76,6 @@ async function suitMachine(
   const withoutText = {
     text: undefined,
     heldOut: undefined,
-    textField: undefined,
     generatedShare: undefined,
   };
   const bare = { ...job, request: { ...request, ...withoutText } };

@@ -4,10 +4,14 @@ import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
+import { chosenExecutors } from '../../../executors/index.js';
 import { conform } from '../../../formats/schema.js';
+import { shellPath } from '../../../formats/shell.js';
 import { budgetSchema } from '../../../plan/budget-schema.js';
-import { pathIdentity } from '../../../platform/files/paths.js';
+import { entryExists, pathIdentity } from '../../../platform/files/paths.js';
+import type { EngineRequest } from '../config/engine-keys.js';
 import { entriesAt, readCampaign, type CampaignFile } from '../config/paths.js';
+import { frozenPlan } from '../config/placement.js';
 import type { CampaignConfig } from '../config/schema.js';
 import { readCorpus } from '../data/corpus.js';
 import { partialPath } from '../formats/large-files.js';
@@ -24,7 +28,24 @@ import { cacheHeader, checkNoConflict, conflict, type Job, type Workspace } from
 const f32 = (value: number | undefined) => (value === undefined ? undefined : Math.fround(value));
 const isSet = (flag: unknown) => (flag === undefined ? undefined : true);
 
-/** Lists the config's keys, each with what it means and what the command asks for. The method explains the rest. */
+/** Returns the engine to ask for: that of the flags, else that of a run that has started, else that of the config. */
+export async function engineRequestFor(
+  { output, fresh }: Pick<DistillRequest, 'output' | 'fresh'>,
+  named: EngineRequest,
+): Promise<EngineRequest> {
+  if (!entryExists(join(output, CONFIG_FILE))) return named;
+  const { config, configPath, paths } = readCampaign(join(output, CONFIG_FILE));
+  const key = config.distributed ? 'distributed' : chosenExecutors(config)[0]?.key;
+  if (key !== undefined) {
+    const remedy = `run it with \`tritium campaign run --config ${shellPath(configPath)}\``;
+    throw conflict(configPath, `has ${key}, which distill does not take`, remedy);
+  }
+  const isNamed = named.engine !== undefined || named.cuda_device !== undefined;
+  if (isNamed || (!fresh && (await frozenPlan(paths.checkpoint_dir.identity)))) return named;
+  return { engine: config.engine, cuda_device: config.cuda_device };
+}
+
+/** Lists the config's keys, each with its value and what the command asks for. The first to differ is reported. */
 function comparisons(request: DistillRequest, { config, paths }: CampaignFile, model: Dimensions) {
   const { quantiser, generated } = config;
   const size = quantiser?.kind === 'blocks' ? quantiser.size : undefined;

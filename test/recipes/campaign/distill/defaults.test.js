@@ -3,6 +3,7 @@ import { readFileSync, rmSync } from 'node:fs';
 import test from 'ava';
 import { estimatedMs, stepsWithin } from '../../../../dist/recipes/campaign/distill/budget.js';
 import { setUpCampaign } from '../../../../dist/recipes/campaign/distill/set-up.js';
+import { engineRequestFor } from '../../../../dist/recipes/campaign/distill/stored-campaign.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
 import { readModelFolder } from '../../../../dist/recipes/campaign/model/folder.js';
 import { refuses } from '../../../formats/helpers.js';
@@ -113,6 +114,17 @@ test('a repeated command keeps the settings that it does not name, and must agre
   await refuses(t, () => setUp(box, { text: TEXT, heldOut: text, output: 'scored' }), /has no corpus/);
 });
 
+test("until a run has frozen its engine, a repeated command asks for its config's", async (t) => {
+  const box = new Sandbox(t);
+  const folder = { output: box.path('out') };
+  const made = await setUp(box, { cudaDevice: 1 });
+
+  t.like(await engineRequestFor(folder, {}), { cuda_device: 1 });
+  t.deepEqual(await engineRequestFor(folder, { engine: 'native' }), { engine: 'native' });
+  box.write('out/campaign.json', JSON.stringify({ ...made, slurm: { partition: 'gpu' } }));
+  await refuses(t, () => engineRequestFor(folder, {}), /has slurm, .*run it with `tritium campaign run/);
+});
+
 test('flags that exclude each other are refused before anything is written', async (t) => {
   const box = new Sandbox(t);
   for (const [request, message] of [
@@ -128,6 +140,8 @@ test('flags that exclude each other are refused before anything is written', asy
     ],
     [{ size: 1e6, bits: 4 }, /--size takes the place of --bits/],
     [{ textField: 'body' }, /--text-field names a field of --text/],
+    [{ heldOutTokens: 64 }, /--held-out-tokens counts tokens of --text/],
+    [{ text: 'absent.txt', budget: '1s' }, /absent\.txt: there is no such text/],
     [{ seqLen: 65 }, /exceeds the model's context/],
   ])
     await refuses(t, () => setUp(box, request), message);
