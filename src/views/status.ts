@@ -1,5 +1,6 @@
 /** The two screens of `status`: one run with its stages, budget, problems and next steps, or a table of many runs. */
 import type { DisplacedOutput } from '../evidence/displacement.js';
+import { namesText } from '../projections/history/enforcement.js';
 import type { Forecast } from '../projections/history/forecast.js';
 import { doubtCause } from '../projections/run/doubt.js';
 import { briefMessage } from '../projections/run/log-pointer.js';
@@ -25,7 +26,6 @@ import { usageTexts } from './usage.js';
 
 const LABEL_CELLS = 12;
 const MIN_STAGE_ROWS = 3;
-const MAX_MOVED_ON_NAMED = 3;
 const MAX_USAGE_ROWS = 3;
 const MAX_MESSAGE_ROWS = 5;
 const MAX_DISPLACED_ROWS = 4;
@@ -113,9 +113,9 @@ function doubtText({ stages }: RunStatus): string | undefined {
 }
 
 function movedOnText(paths: readonly string[]): string | false {
-  const more = paths.length - MAX_MOVED_ON_NAMED;
-  const named = `${paths.slice(0, MAX_MOVED_ON_NAMED).join(', ')}${more > 0 ? ` and ${more} more` : ''}`;
-  return paths.length > 0 && `the working tree has moved on at ${named}; the run has stored copies`;
+  return (
+    paths.length > 0 && `the working tree has moved on at ${namesText(paths)}; the run has stored copies`
+  );
 }
 
 export interface Note {

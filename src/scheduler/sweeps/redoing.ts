@@ -1,5 +1,6 @@
 /** Which work a plain `tritium run` may void in order to do it again, and which needs an amendment. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
+import { namesText } from '../../projections/history/enforcement.js';
 import { plannedStage, stageState } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
 
@@ -8,8 +9,8 @@ const MAX_REDONE_MINUTES = 10;
 const MAX_NAMED = 4;
 
 export function stageList(names: readonly string[]): string {
-  const more = names.length - MAX_NAMED;
-  return more > 1 ? `${names.slice(0, MAX_NAMED).join(', ')} and ${more} more` : names.join(', ');
+  // One name more is shorter than "and 1 more".
+  return namesText(names, names.length === MAX_NAMED + 1 ? names.length : MAX_NAMED);
 }
 
 export function timeSpentMs(run: RunState, stages: readonly string[]): number {
