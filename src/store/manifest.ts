@@ -1,6 +1,7 @@
 /** Reads a run's manifest, and holds the limits on what is copied. */
 import { posix } from 'node:path';
 import type { Manifest, StoredFile, Uncopied } from '../events/sources.js';
+import { CODE_EXTENSIONS } from '../formats/code-names.js';
 import { contains, pathIdentity } from '../platform/files/paths.js';
 import type { BlobLookup } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
@@ -10,8 +11,8 @@ export const MAX_FILE_BYTES = 16 << 20;
 /** Of an input beyond either limit, only the code and config files are copied, if those are within both. */
 export const INPUT_LIMITS = { files: 50_000, bytes: 256 << 20 };
 
-const CODE =
-  /\.(py[ix]?|pxd|ipynb|(ba|z)?sh|sbatch|[ch](c|pp|xx)?|cuh?|so|rs|go|java|scala|jl|lua|[rR]|pl|rb|[cm]?js|ts|sql|j2|jinja2?)$|(^|\/)(Makefile|Dockerfile)$/;
+/** Notebooks and built libraries count here, though a one-line run does not search for them. */
+const CODE = new RegExp(`\\.(${CODE_EXTENSIONS.join('|')}|ipynb|so)$|(^|/)(Makefile|Dockerfile)$`);
 const CONFIG = /\.(ya?ml|toml|ini|cfg|conf|gin|jsonnet)$|(^|\/)(requirements|[^/]*config)[^/]*\.(txt|json)$/i;
 
 export function isCodeFile(path: string): boolean {

@@ -2,6 +2,7 @@
 import { existsSync, lstatSync } from 'node:fs';
 import { basename, join, posix } from 'node:path';
 import { TritiumError } from '../../errors.js';
+import { CODE_EXTENSIONS } from '../../formats/code-names.js';
 import { GitFiles } from '../../platform/files/git-files.js';
 import { isReadable } from '../../platform/files/links.js';
 import { isUtf8Path } from '../../platform/files/names.js';
@@ -12,7 +13,7 @@ import { isInsideFolder } from '../../projections/run/rules.js';
 import { tidyPath } from '../unroll.js';
 import { argumentsOf } from './arguments.js';
 
-const CODE = 'py,pyi,pyx,pxd,sh,bash,c,cc,cpp,h,hpp,cu,cuh,rs,go,jl,lua,R,js,mjs,ts,j2,jinja';
+const CODE = CODE_EXTENSIONS.join();
 const SETTINGS = 'yaml,yml,toml,ini,cfg,gin,jsonnet';
 /** What is frozen where git cannot say. */
 const SOURCE_GLOBS = [
