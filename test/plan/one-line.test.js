@@ -154,3 +154,9 @@ test('outside git, the search for sources leaves out hidden folders, data, and o
   t.is(survey(box, 'python train.py params.json').inputs.at(-1), 'params.json');
   t.deepEqual(survey(box, 'python other/7.py').tooLarge, []);
 });
+
+test("a saved model's chat template does not make its folder one of code", (t) => {
+  const box = project(t, ['train.py', 'output/chat_template.jinja', 'results/plot.sql']);
+
+  t.deepEqual(survey(box, 'python train.py').results, ['output', 'runs']);
+});

@@ -84,7 +84,9 @@ function namedPaths(folder: string, command: readonly string[]): NamedPath[] {
 }
 
 function isFolderWithoutCode(place: string): boolean {
-  return isReadable(place) && isFolder(place) && !namesIn(place).some((name) => CODE_NAME.test(name));
+  // transformers saves a chat template with each model.
+  const isCode = (name: string) => CODE_NAME.test(name) && name !== 'chat_template.jinja';
+  return isReadable(place) && isFolder(place) && !namesIn(place).some(isCode);
 }
 
 /** The project's top folders whose names say that they hold results, and that have no code at their top. */
