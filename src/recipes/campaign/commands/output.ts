@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { createReadStream, statSync } from 'node:fs';
 import { readRange } from '../../../formats/bytes.js';
+import { namesText } from '../../../projections/history/enforcement.js';
 import { formatBytes, printable } from '../../../views/format.js';
 import { ProgressView } from '../../../views/progress.js';
 import type { OnProgress } from '../data/teacher-cache.js';
@@ -32,13 +33,9 @@ export const downloadProgress: OnDownload = (file, bytes, total) => {
   if (done < all || bytes === total) advance(`fetch ${file}`, done, all, 'MB');
 };
 
-const MAX_NAMED_FILES = 3;
-
 /** Says which files of a folder were not read as text. */
 export function warnSkipped(files: readonly string[]): void {
-  const more = files.length > MAX_NAMED_FILES ? ` and ${files.length - MAX_NAMED_FILES} more` : '';
-  const names = files.slice(0, MAX_NAMED_FILES).join(', ');
-  console.error(printable(`skipped ${names}${more}; only texts and records with a text field are read`));
+  console.error(printable(`skipped ${namesText(files)}; only texts and records with a text field are read`));
 }
 
 const TAIL_BYTES = 32_768;
