@@ -27,6 +27,7 @@ function campaignResults(records: readonly StageRecord[]) {
       const figures = closenessOn(text, ofKind('comparison'));
       return figures ? [{ text, figures }] : [];
     }),
+    scoredTokens: prepared?.digests.evaluation_corpus_file ? 'held-out tokens' : 'tokens of general text',
     hubModel: prepared?.hub_model,
     artifactBytes: artifact?.physical_bytes,
     bitsPerWeight: prepared && tensorBytes ? bitsPerWeight(tensorBytes, studentShape(prepared)) : undefined,
@@ -102,7 +103,8 @@ function results({ history }: ReportedRun): Markup | undefined {
   const bits = bitsPerWeight === undefined ? '' : `, at ${decimals(bitsPerWeight, 2)} bits a weight`;
   return html`${table(['Model', '', 'Perplexity', 'Of source'], rows, 'figures')}
     <p class="note">
-      On ${decimals(first.token_count, 0)} held-out tokens. Lower is better, and the bars are logarithmic.
+      On ${decimals(first.token_count, 0)} ${found.scoredTokens}. Lower is better, and the bars are
+      logarithmic.
       ${artifactBytes !== undefined && `The artifact takes ${formatBytes(artifactBytes)}${bits}.`}
       ${hubModel && `The source is ${hubModel.name}, at commit ${hubModel.commit}.`}
     </p>

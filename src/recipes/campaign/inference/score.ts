@@ -124,7 +124,7 @@ async function openModels({ model, against, naive }: ScoreRequest, observer: Obs
       `${model} has ${vocab} tokens in its vocabulary, but ${against} has ${other}; compare a model with its source`,
     );
   }
-  checkModelMemory(reference.model);
+  checkModelMemory(opened.model, naive, reference.model);
   return [opened, reference];
 }
 
