@@ -7,8 +7,14 @@ import { displayPath } from '../platform/files/names.js';
 import { namesText } from '../projections/history/enforcement.js';
 import { joinLines, printable } from './format.js';
 
-export interface Preview extends Pick<RecordedRun, 'run' | 'plan'> {
-  readonly planned: readonly Reexecution[];
+interface Part {
+  readonly recorded: RecordedRun;
+  readonly work: Reexecution;
+}
+
+export interface Preview extends Pick<RecordedRun, 'run'> {
+  /** The run's own work, after any of its ancestors' that makes what it reads. */
+  readonly parts: readonly Part[];
   /** The secret and junk files that the replay does without. */
   readonly absent: readonly FileDigest[];
   /** The auditor's folders that the commands can read. */
@@ -26,26 +32,26 @@ function commandLines(heading: string, command: Command, env: Readonly<Record<st
   ];
 }
 
-function workLines({ plan }: Preview, { what, stage, remakesOutputs }: Reexecution): string[] {
-  if (!remakesOutputs) return [`${what}: your own tritium's ${String(plan.recipe)} worker`];
+function workLines({ recorded: { plan }, work: { what, stage, remakesOutputs } }: Part): string[] {
+  const shell = Array.isArray(plan.shell) ? commandLines('its shell', plan.shell, {}) : [];
+  if (!remakesOutputs) return [`${what}: your own tritium's ${String(plan.recipe)} worker`, ...shell];
   return [
     ...commandLines(what, stage.run, stage.env),
     ...(stage.check === null ? [] : commandLines('its check', stage.check, {})),
     ...plan.services
       .filter(({ name }) => stage.uses.includes(name))
       .flatMap(({ name, run, env }) => commandLines(`its service ${name}`, run, env)),
+    ...shell,
   ];
 }
 
-export function replayPreview(preview: Preview): string {
-  const { run, plan, planned, absent, shown, isPinned } = preview;
+export function replayPreview({ run, parts, absent, shown, isPinned }: Preview): string {
   const text = joinLines([
     `The bundle is intact${isPinned ? ', and signed by the key that you gave' : ', but with no --key anyone may have made it'}. A replay of run ${run.name} (${run.id}) runs:`,
-    ...planned.flatMap((work) => workLines(preview, work)),
-    ...(Array.isArray(plan.shell) ? commandLines('the shell of those commands', plan.shell, {}) : []),
-    'To read the files that they use first, write those out with `tritium audit unpack`.',
-    absent.length > 0 && `They do without ${namesText(absent.map(({ path }) => displayPath(path)))}.`,
-    `They get no network and none of your secrets, write only in a scratch folder, and can read ${shown.join(', ')}.`,
+    ...parts.flatMap(workLines),
+    absent.length > 0 && `The replay does without ${namesText(absent.map(({ path }) => displayPath(path)))}.`,
+    `These commands get no network and none of your secrets, write only in a scratch folder, and can read ${shown.join(', ')}.`,
+    'To read their code before you run it, use `tritium audit unpack`.',
   ]);
   // Invisible and direction-changing characters could make a command read as another.
   return printable(text).replace(/\p{Cf}/gu, '?');

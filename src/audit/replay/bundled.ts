@@ -10,7 +10,6 @@ import { entryPath, walk } from '../../platform/files/walk.js';
 import { packagePath } from '../../platform/installation.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
-import { filesOf } from '../../projections/run/listings.js';
 import { placementOf } from '../../projections/run/placement.js';
 import { planOf } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
@@ -19,10 +18,9 @@ import { eventsIn } from '../bundle/history.js';
 import { readFile } from '../run/readings.js';
 import { Jail, JAIL_HOME, type Mount, type Toolset } from './jail.js';
 import type { RecordedRun, Reexecution } from './reexecution.js';
-import { neededFiles, placeIn, restoreFiles, type NeededFile } from './restore.js';
+import { filesMadeBy, neededFiles, placeIn, restoreFiles, type NeededFile } from './restore.js';
 import type { Supply } from './supply.js';
 
-const MAX_FILES_NAMED = 10;
 const SUBMISSION_FILE = 'submission.json';
 
 export function recordedIn(bundle: BundleFile, run: RunState): RecordedRun {
@@ -55,8 +53,8 @@ export class BundledReplay {
     private readonly mounts: readonly Mount[],
   ) {}
 
-  /** Searches `data`, and throws unless each needed file is there, in the bundle, or made by an earlier part. Returns the optional ones that are not. */
-  async findFiles(planned: readonly Reexecution[], data: readonly string[]): Promise<NeededFile[]> {
+  /** Searches `data`, and returns the needed files that are not there, in the bundle, or made by an earlier part. */
+  async lackingFiles(planned: readonly Reexecution[], data: readonly string[]): Promise<NeededFile[]> {
     const { recorded, supply } = this;
     await supply.search(
       data,
@@ -67,18 +65,9 @@ export class BundledReplay {
     for (const work of planned) {
       for (const file of neededFiles(recorded, work))
         if (!supply.has(file.digest) && !made.has(file.digest)) lacking.set(file.path, file);
-      for (const { digest } of this.filesMadeBy(work)) made.add(digest);
+      for (const { digest } of filesMadeBy(recorded, work)) made.add(digest);
     }
-    const required = [...lacking.values()].filter(({ isOptional }) => !isOptional);
-    if (required.length === 0) return [...lacking.values()];
-    const named = required
-      .slice(0, MAX_FILES_NAMED)
-      .map(({ path, digest }) => `${displayPath(path)} (${digest})`);
-    if (required.length > named.length) named.push(`and ${required.length - named.length} more`);
-    throw new TritiumError(
-      'unestablished',
-      `the replay needs files that are not in the bundle${data.length > 0 ? ', and nothing in --data has their digests' : ''}: ${named.join(', ')}; name a file or folder that holds them with --data, or ask for an export that includes them`,
-    );
+    return [...lacking.values()];
   }
 
   /** False if the work needs what an earlier part failed to reproduce. */
@@ -114,16 +103,9 @@ export class BundledReplay {
 
   /** Lets later parts read what this one has reproduced in `root`. Returns whether they may need to. */
   supplyFrom(work: Reexecution, root: string): boolean {
-    const made = this.filesMadeBy(work).filter(({ digest }) => !this.supply.has(digest));
+    const made = filesMadeBy(this.recorded, work).filter(({ digest }) => !this.supply.has(digest));
     for (const { path, digest } of made) this.supply.add(digest, placeIn(root, this.recorded, path));
     return made.length > 0;
-  }
-
-  private filesMadeBy({ stage, remakesOutputs }: Reexecution): { path: string; digest: string }[] {
-    const { run, store } = this.recorded;
-    return remakesOutputs
-      ? sealedOutputs(run, [stage.name]).flatMap((each) => filesOf(each, store.blobs.json))
-      : [];
   }
 
   private isCovered(path: string): boolean {

@@ -50,6 +50,15 @@ export function neededFiles(recorded: RecordedRun, { stage, checkpoint = [] }: R
   return [...listed, ...checkpoint.map((file) => ({ ...file, isOptional: false }))];
 }
 
+export function filesMadeBy(
+  { run, store }: RecordedRun,
+  { stage, remakesOutputs }: Reexecution,
+): FileDigest[] {
+  return remakesOutputs
+    ? sealedOutputs(run, [stage.name]).flatMap((each) => filesOf(each, store.blobs.json))
+    : [];
+}
+
 /** Where a path of the run is under `root`. Resolving it first leaves no `..` that could lead out. */
 export function placeIn(root: string, { run }: RecordedRun, path: string): string {
   if (!isPossiblePath(path))

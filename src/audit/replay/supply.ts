@@ -2,7 +2,7 @@
 import { closeSync, constants, copyFileSync, openSync, writeFileSync } from 'node:fs';
 import { TritiumError } from '../../errors.js';
 import type { FileDigest } from '../../events/values.js';
-import { bothDigestsOf } from '../../evidence/files.js';
+import { bothDigestsOf, type BothDigests } from '../../evidence/files.js';
 import { displayPath, onDisk } from '../../platform/files/names.js';
 import { statIfPresent } from '../../platform/files/paths.js';
 import { entryPath, walk } from '../../platform/files/walk.js';
@@ -12,6 +12,8 @@ import { readFile } from '../run/readings.js';
 export class Supply {
   /** The path of each content that was found outside the bundle. */
   private readonly found = new Map<string, string>();
+  /** A second search reads no file again. */
+  private readonly hashed = new Map<string, BothDigests>();
 
   constructor(private readonly bundle: BundleFile) {}
 
@@ -35,8 +37,9 @@ export class Supply {
         if (lacking.size === 0) return;
         if (entry.kind !== 'file') continue;
         const path = entryPath(root, entry.path, options);
-        const { blake3, sha256 } = await bothDigestsOf(path);
-        for (const digest of [`blake3:${blake3}`, `sha256:${sha256}`])
+        const digests = this.hashed.get(path) ?? (await bothDigestsOf(path));
+        this.hashed.set(path, digests);
+        for (const digest of [`blake3:${digests.blake3}`, `sha256:${digests.sha256}`])
           if (lacking.delete(digest)) this.add(digest, path);
       }
     }

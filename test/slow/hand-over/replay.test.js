@@ -77,6 +77,37 @@ test('stages are reproduced from stored sources and data found by digest, once t
   refused(t, await replay('--data', 'downloads', '--yes'), /^tritium: the input src\/train.sh was altered/);
 });
 
+test("an ancestor's stage is replayed first if it makes an input that the auditor lacks", async (t) => {
+  const box = given(t, '', { 'prepare/raw': 'b\na\n' });
+  const plan = (input, name, run) => ({
+    inputs: [input],
+    stages: { [name]: { run, outputs: [name], deterministic: true } },
+  });
+  await box.json('run', box.write('prepare/plan.yaml', plan('raw', 'tokens', 'sort raw > tokens')));
+  await box.json(
+    'run',
+    box.write('tune/plan.yaml', plan('../prepare/tokens', 'model', 'cat -n ../prepare/tokens > model')),
+  );
+  const { auditor, replay } = await handOver(t, box, 'tune');
+  await box.remove();
+
+  refused(t, await replay('--yes'), /not in the bundle: \.\.\/prepare\/tokens .*\n.*again, given raw \(/, 6);
+  refused(t, await replay('--stage', 'tokens'), /tokens is a stage of run prepare.*--run/, 2);
+  const { status, stdout, stderr } = await replay(
+    '--data',
+    auditor.write('text', 'b\na\n'),
+    '--yes',
+    '--json',
+  );
+
+  t.is(status, 0, stderr);
+  t.regex(stderr, /stage tokens of run prepare:\n {2}\| sort raw > tokens\n/);
+  t.like(JSON.parse(stdout).replays, [
+    { what: 'stage tokens of run prepare', verdict: 'reproduced' },
+    { what: 'stage model', verdict: 'reproduced' },
+  ]);
+});
+
 test("a bundle's commands reach none of the auditor's files, variables, processes or servers", async (t) => {
   const server = createServer((socket) => socket.end()).listen(0, '127.0.0.1');
   await once(server, 'listening');
