@@ -41,12 +41,20 @@ export interface LogView {
 }
 
 export function readKey(given: string, flag = '--key'): string {
-  const key = (existsSync(given) ? readSettings(given, 'key') : given).trim();
+  const isFile = existsSync(given);
+  const key = (isFile ? readSettings(given, 'key') : given).trim();
   const problem = noteProblem(() => parseVerifier(key));
   if (problem === undefined) return key;
+  // Every key has a plus sign, so a word without one was meant as a path.
+  const cause =
+    !isFile && !given.includes('+')
+      ? `there is no file ${given}`
+      : key.startsWith('-----BEGIN')
+        ? "this is a PEM key, such as model_signing takes, and not the ledger's"
+        : problem;
   throw new TritiumError(
     'input',
-    `${flag}: ${problem}; give what \`tritium audit key\` prints, or a file that holds it`,
+    `${flag}: ${cause}; give what \`tritium audit key\` prints, or a file that holds it`,
   );
 }
 
@@ -97,7 +105,7 @@ export function checkPinnedKey(found: Verification, { keys }: Trust, state: Ledg
   }
   const message = pinned
     ? `no signature by ${pinned.key}, or by a key that it endorsed, covers this ledger`
-    : `this ledger's key is ${String(keyAt(state))}, and the trusted key ${keys.join(' or ')} was never one of its keys${found.bundle ? ' (a bundle lacks keys that were added after its export)' : ''}`;
+    : `this ledger's key is ${String(keyAt(state))}, and the trusted key ${keys.join(' or ')} was never one of its keys${found.bundle ? ' (a bundle lacks keys that were added after its export)' : ''}; check that you gave the right key, and if so, do not trust this ${found.bundle ? 'bundle' : 'ledger'}`;
   report(found, { subject: 'key', message });
 }
 

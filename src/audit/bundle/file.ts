@@ -106,10 +106,14 @@ export class BundleFile extends BlobSource {
   }
 
   static async with<Result>(path: string, use: (file: BundleFile) => Promise<Result>): Promise<Result> {
-    if (!statSync(path, { throwIfNoEntry: false })?.isFile()) {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    if (!stats?.isFile()) {
+      const cause = stats?.isDirectory()
+        ? `${path} is a folder, and not a bundle`
+        : `there is no bundle file ${path}`;
       throw new TritiumError(
         'input',
-        `there is no bundle file ${path}; name one that \`tritium audit export\` wrote, or name a run with --run`,
+        `${cause}; name a file that \`tritium audit export\` wrote. \`verify\` takes a model as --subject, and a run as --run`,
       );
     }
     const fd = openSync(path, 'r');

@@ -164,7 +164,7 @@ async function checkBundle(
   else if (found.runs.some(isUnread)) {
     const whose = found.runs.every(isUnread) ? '' : ' of the other runs';
     found.not_established.push(
-      `No input, output or checkpoint${whose} was read: that takes --dir, or an export with --evidence.`,
+      `No input, output or checkpoint${whose} was read: that takes --subject, --dir, or an export with --evidence.`,
     );
   }
   const { last } = signed;

@@ -20,6 +20,9 @@ interface Findings {
 
 const named = ({ name, id }: RunState): string => `run ${name} (${id})`;
 const seconds = (ms: number): string => `${ms / 1000}s`;
+/** A limit in the largest unit that it fills exactly, as people write it. */
+const limitText = (ms: number): string =>
+  ms % 3_600_000 === 0 ? `${ms / 3_600_000}h` : ms % 60_000 === 0 ? `${ms / 60_000}m` : seconds(ms);
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
 function lineageOf(ancestry: Ancestry, id: string, leftOut: readonly string[]): Lineage {
@@ -123,7 +126,7 @@ function* rulesOf(gate: Gate): Generator<[string, (lineage: Lineage) => Findings
   if (max_looks !== undefined) yield [`max_looks: ${max_looks}`, (each) => judgeLooks(each, max_looks)];
   if (within_budget) yield ['within_budget: true', judgeBudgets];
   if (max_spend !== undefined)
-    yield [`max_spend: ${seconds(max_spend)}`, (each) => judgeSpend(each, max_spend)];
+    yield [`max_spend: ${limitText(max_spend)}`, (each) => judgeSpend(each, max_spend)];
   if (gate.witnesses !== undefined) yield [`witnesses: ${gate.witnesses}`, () => ({ broken: [] })];
 }
 

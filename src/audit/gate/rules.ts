@@ -17,7 +17,7 @@ const gateFile = section(
     max_spend: duration.optional(),
     witnesses: text.optional(),
   },
-  'rules such as `max_looks: 1`, one to a line',
+  'rules such as `max_looks: 1`, one to a line, with a space after the colon',
 );
 
 /** `isolation` is the weakest method that is allowed, `max_spend` is in milliseconds, and `witnesses` is a policy's path. */

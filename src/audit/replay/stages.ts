@@ -131,7 +131,7 @@ export function stageReexecutions(original: RecordedRun, wanted: string | undefi
   if (stages.length === 0) {
     const message = sealed[0]
       ? `an amendment kept work of stage ${sealed[0].name} that other code or inputs made, so running it again would show nothing`
-      : `${wanted === undefined ? `no stage of run ${run.id} is` : `${wanted} is not`} marked \`deterministic: true\` and sealed with outputs, so there is nothing to compare`;
+      : `${wanted === undefined ? `no stage of run ${run.id} is` : `${wanted} is not`} marked \`deterministic: true\` and sealed with outputs, so there is nothing to compare; only a run whose plan marks a stage so can be replayed`;
     throw new TritiumError('unestablished', message);
   }
   return stages.map((stage) => ({

@@ -16,6 +16,12 @@ export type Difference = Pick<Problem, 'kind' | 'path' | 'message'>;
 const LFS_POINTER = 'version https://git-lfs';
 const MAX_POINTER_BYTES = 1024;
 const MAX_OUTPUTS_NAMED = 8;
+const SHORT_DIGEST = 'blake3:'.length + 12;
+const ARCHIVE = /\.(zip|7z|tgz|tar(\.\w+)?)$/i;
+
+export function shortDigest(digest = 'no digest'): string {
+  return digest.slice(0, SHORT_DIGEST);
+}
 
 export function pathIn(given: Given, inner: string): string {
   return inner === '' ? given.path : `${given.path.replace(/\/+$/, '')}/${inner}`;
@@ -49,7 +55,7 @@ export function mismatchDifference(
     };
   const message = isLfsPointer(given, inner)
     ? `${shown} is a Git LFS pointer, and not the file itself; run \`git lfs pull\``
-    : `${shown} was altered (it has ${String(found)}, but the sealed ${name} has ${String(sealed?.digest)})`;
+    : `${shown} was altered (it has ${shortDigest(found)}, but the sealed ${name} has ${shortDigest(sealed?.digest)})`;
   return { kind: 'altered', path, message };
 }
 
@@ -86,7 +92,10 @@ export function unknownSubject(
   const held =
     given.kind === 'file' ? '' : ` (it holds ${namesText(names.map(displayPath)) || 'no file of a model'})`;
   const sealed = only ? `; that run sealed ${namesText(outputs, MAX_OUTPUTS_NAMED) || 'nothing'}` : '';
-  const cause = isLfsPointer(given, '') ? '; it is a Git LFS pointer, so run `git lfs pull`' : sealed;
+  const unpack = given.kind === 'file' && ARCHIVE.test(given.path) ? '; unpack it, and check the folder' : '';
+  const cause = isLfsPointer(given, '')
+    ? '; it is a Git LFS pointer, so run `git lfs pull`'
+    : sealed + unpack;
   return {
     kind: 'altered',
     path: given.path,

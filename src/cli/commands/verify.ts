@@ -29,7 +29,7 @@ async function verify(
   if (bundle === undefined && flags.subject !== undefined) {
     throw new TritiumError(
       'input',
-      '--subject is checked against a bundle; name one, or ask the home with `tritium audit why PATH`',
+      '--subject is checked against a bundle; write `tritium verify BUNDLE --subject PATH`, or ask the home with `tritium audit why PATH`',
     );
   }
   const gates = await gatesOf(flags);
@@ -46,6 +46,11 @@ async function verify(
       ? await (await import('../../audit/verify.js')).verifyHome(new Home(), flags)
       : await (await import('../../audit/bundle/verify.js')).verifyBundle(bundle, flags);
   printVerdict(flags, found);
+  const lacksOutput = found.problems.some(({ subject, kind }) => subject === 'output' && kind === 'missing');
+  if (bundle !== undefined && flags.dir !== undefined && lacksOutput)
+    process.stderr.write(
+      "tritium: --dir takes the run's whole folder; give a model by itself as --subject\n",
+    );
 }
 
 export const examples = [
@@ -67,7 +72,7 @@ export function define(command: Command): void {
     )
     .option('--any-candidate', 'with --subject, accept a candidate that a selection passed over')
     .option('--run <run>', "check this run's files only")
-    .option('--dir <dir>', "where the run's folder is now")
+    .option('--dir <dir>', "where the run's whole folder is now")
     .option('--no-evidence', 'check only the ledger')
     .option('--offline', 'do not contact witnesses')
     .action(verify);

@@ -75,7 +75,8 @@ export async function withScratch(
 }
 
 function describe({ what, verdict, compared, differences, other_conditions, folder }: Replay): string[] {
-  if (verdict === 'reproduced') return [`${what}: reproduced, in all of ${counted(compared, 'comparison')}`];
+  if (verdict === 'reproduced')
+    return [`${what}: reproduced (${counted(compared, 'comparison')}, no difference)`];
   const caveat = other_conditions === null ? '' : `, since ${other_conditions}`;
   return [
     `${what}: ${verdict}${caveat}`,

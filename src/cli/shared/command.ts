@@ -26,14 +26,33 @@ export interface CommandEntry {
   readonly examples?: Examples;
 }
 
+const EXAMPLES_AFTER_ERROR = 3;
+
 const unloaded = new WeakMap<Command, CommandEntry>();
 
 function subcommand(parent: Command, name: string): Command | undefined {
   return parent.commands.find((command) => command.name() === name);
 }
 
+function exampleLines(examples: Examples): string[] {
+  return examples.map((example) => `  tritium ${example.replaceAll('\n', '\n      ')}`);
+}
+
+/** The parser's errors about a missing or extra argument have no remedy, so the first examples follow them. */
+function addExamplesToErrors(command: Command, examples: Examples): void {
+  const { outputError } = command.configureOutput();
+  const remedy = ['For example:', ...exampleLines(examples.slice(0, EXAMPLES_AFTER_ERROR)), ''].join('\n');
+  command.configureOutput({
+    outputError: (text, write) =>
+      outputError?.(
+        /^error: (too many|missing required|required option)/.test(text) ? text + remedy : text,
+        write,
+      ),
+  });
+}
+
 function addExamples(command: Command, examples: Examples): Command {
-  const lines = examples.map((example) => `  tritium ${example.replaceAll('\n', '\n      ')}`);
+  const lines = exampleLines(examples);
   return command.addHelpText('after', () =>
     ['', paint('Examples:', 'strong', wantsColour(process.stdout)), ...lines].join('\n'),
   );
@@ -54,7 +73,9 @@ export async function defineCommand(command: Command, module: CommandModule): Pr
   if (!command.options.some(({ long }) => long === '--json'))
     command.option('--json', 'print the result as JSON');
   const examples = typeof module.examples === 'function' ? await module.examples() : module.examples;
-  if (examples) addExamples(command, examples);
+  if (!examples) return;
+  addExamples(command, examples);
+  addExamplesToErrors(command, examples);
 }
 
 /** Loads the command that these arguments name, so that it can run or show its help. */

@@ -47,7 +47,7 @@ function withheldLines(withheld: readonly LeftOutFile[], owner: Owner): string[]
     `It leaves out ${counted(withheld.length, 'file')}, which \`verify\` lists as not checked. \`--include PATH\` puts one in:`,
     ...cappedList(named),
     ...(omitted > 0
-      ? [`  ${counted(omitted, 'file')} of the parts that you left out, copies of such inputs included`]
+      ? [`  ${counted(omitted, 'file')} in the parts that you left out, or copied from those`]
       : []),
     ...(unrelated > 0 ? [`  ${counted(unrelated, 'file')} of its ancestors' other stages`] : []),
   ];

@@ -1,8 +1,10 @@
 /** The few lines of `verify --subject`. */
+import { posix } from 'node:path';
 import type { Origin, OriginRun } from '../../audit/ancestry/origin.js';
 import type { BaseModel, OriginInput } from '../../audit/ancestry/origin-inputs.js';
 import { describeUnchecked, type Verification } from '../../audit/findings.js';
 import type { FoundOutput, SubjectVerdict } from '../../audit/subject/check.js';
+import { shortDigest } from '../../audit/subject/differences.js';
 import { displayPath } from '../../platform/files/names.js';
 import { namesText } from '../../projections/history/enforcement.js';
 import { gitText } from '../environment.js';
@@ -11,7 +13,6 @@ import { metRulesText, refusalText } from '../verification.js';
 
 const MAX_LINES = 10;
 const MAX_NAMES = 6;
-const SHORT_DIGEST = 'blake3:'.length + 12;
 const LABEL_WIDTH = 12;
 
 const ISOLATION: Record<Origin['isolation'], string> = {
@@ -21,7 +22,7 @@ const ISOLATION: Record<Origin['isolation'], string> = {
 };
 
 function withDigest({ path, digest }: Pick<OriginInput, 'path' | 'digest'>): string {
-  return `${displayPath(path)} (${digest.slice(0, SHORT_DIGEST)})`;
+  return `${displayPath(path)} (${shortDigest(digest)})`;
 }
 
 function inputsText(inputs: readonly OriginInput[]): string {
@@ -30,7 +31,10 @@ function inputsText(inputs: readonly OriginInput[]): string {
 
 function codeText({ id, recipe, source, git }: OriginRun, { code }: Origin): string {
   const files = inputsText(code.filter(({ run }) => run === id));
-  const program = recipe === null ? `plan ${withDigest(source)}` : `tritium's ${recipe} recipe`;
+  const program =
+    recipe === null
+      ? `plan ${withDigest({ ...source, path: posix.basename(source.path) })}`
+      : `tritium's ${recipe} recipe`;
   return [files, program, git && gitText(git)].filter(Boolean).join('; ');
 }
 
@@ -39,7 +43,7 @@ function modelText({ name, revision, basis, weights }: BaseModel): string {
   if (basis === 'reported') return `${named}, as its stage reported: the weights were no input`;
   const [first] = weights;
   const more = weights.length > 1 ? ` and ${counted(weights.length - 1, 'more file')}` : '';
-  return `${named} (${String(first?.digest.slice(0, SHORT_DIGEST))}${more})`;
+  return `${named} (${shortDigest(first?.digest)}${more})`;
 }
 
 function costText({ cost, runs }: Origin): string {
@@ -127,10 +131,7 @@ function subjectFacts({ outputs, beside, absent }: SubjectVerdict): [string, str
       ),
     ],
     ['not there', namesText(absent.map(displayPath), MAX_NAMES)],
-    [
-      'beside it',
-      added.size > 0 ? `${namesText([...added], MAX_LINES)}: no alteration, and not checked` : '',
-    ],
+    ['beside it', added.size > 0 ? `${namesText([...added], MAX_LINES)}: allowed, but not checked` : ''],
   ];
   return facts.filter(([, text]) => text !== '');
 }
@@ -155,11 +156,14 @@ export function subjectView(found: Verification, subject: SubjectVerdict): strin
   const isUnproven = problems.every(({ kind }) => kind === 'unproven');
   const failure = isUnproven ? 'Not established' : (refusalText(found) ?? 'Not verified');
   if (!origin || !first) {
+    const isOfItsFiles = !isUnproven && problems.some(({ path }) => path !== subject.path);
     const cause = isUnproven ? 'cannot be checked in full' : 'differs from what was sealed';
     return joinLines([
       `${failure}: ${displayPath(subject.path)} ${cause}.`,
       ...problemLines,
-      subject.note ?? false,
+      subject.note ??
+        (isOfItsFiles &&
+          "Check that this is the model's own bundle. If it is, get the model again from its sender."),
     ]);
   }
   const identity = `${outputText(first)} of run ${origin.output.run_name} (${origin.output.run}).`;
@@ -174,7 +178,9 @@ export function subjectView(found: Verification, subject: SubjectVerdict): strin
   const ofOtherFiles = new Set(found.runs.flatMap(describeUnchecked));
   return joinLines([
     ...(found.ok
-      ? [`Verified: ${identity}`]
+      ? found.key_pinned
+        ? [`Verified: ${identity}`]
+        : ['It matches the bundle, but with no --key anyone may have made both.', identity]
       : [`${failure}: ${counted(problems.length, 'problem')}.`, ...problemLines, identity]),
     ...facts.map(([label = '', text = '']) => `  ${label.padEnd(LABEL_WIDTH)}${text}`),
     'Not established:',

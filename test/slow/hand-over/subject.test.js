@@ -4,6 +4,7 @@ import { cpSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync } from 
 import { dirname, relative } from 'node:path';
 import ava from 'ava';
 import { verifyBundle } from '../../../dist/index.js';
+import { refused } from '../../audit/history.js';
 import { treeHash } from '../../proofs/reference-tree.js';
 import { Customer } from '../../support/customer.js';
 import { flipByte } from '../../support/plans.js';
@@ -155,6 +156,30 @@ test('a customer learns where the model came from, over all of its runs', async 
     /^carded is the sealed output model-2 [^]*partly made by stage tokens of run prepare/,
     why.stderr,
   );
+  const inHome = await box.tritium('audit', 'why', customer.path('carded'));
+  t.regex(inHome.stdout, /carded is the sealed output model-2 /, inHome.stderr);
+  rmSync(customer.path('carded', SECOND));
+  refused(
+    t,
+    await box.tritium('audit', 'why', customer.path('carded')),
+    new RegExp(`${SECOND} is missing`),
+    6,
+  );
+});
+
+test('a mistaken command is told what to type', async (t) => {
+  const [bundle, key] = ['run.bundle', 'ledger.key'].map((name) => customer.path(name));
+  const pem = box.write('model.pem', '-----BEGIN PUBLIC KEY-----\n');
+  const mistakes = [
+    [['verify', bundle, 'tune/model-2'], /too many arguments[^]*tritium verify \S+ --key \S+ --subject/, 2],
+    [['verify', bundle, '--key', 'ledgr.key'], /there is no file ledgr\.key/, 2],
+    [['verify', bundle, '--key', pem], /is a PEM key/, 2],
+    [['verify', bundle, '--key', key, '--dir', 'tune/model-2'], /give a model by itself as --subject/, 3],
+    [['audit', 'card', 'model-2', 'tune'], /write tune model-2/, 2],
+  ];
+  for (const [words, remedy, status] of mistakes) refused(t, await box.tritium(...words), remedy, status);
+  const unpinned = await box.tritium('verify', bundle, '--subject', 'tune/model-2');
+  t.regex(unpinned.stdout, /^It matches the bundle, but with no --key/);
 });
 
 test('only cards, licences, signatures, pictures and bookkeeping may be added', async (t) => {

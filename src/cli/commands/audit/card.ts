@@ -3,13 +3,13 @@ import { Ancestry } from '../../../audit/ancestry/ancestry.js';
 import { originOf } from '../../../audit/ancestry/origin.js';
 import { withHeads } from '../../../audit/heads.js';
 import { findSealedModel, requireOutsideSeals } from '../../../evidence/model/find.js';
-import { findRun } from '../../../ledger/lookup.js';
 import { writeDurably } from '../../../platform/files/durable.js';
 import { Home } from '../../../platform/home.js';
 import { currentSignatures } from '../../../projections/run/evidence.js';
 import { keyAt } from '../../../projections/run/keys.js';
 import { modelCard } from '../../../views/card/card.js';
 import { newPath, printResult, RUN, SEALED_PATH, type JsonFlag } from '../../shared/io.js';
+import { findRunBefore } from '../../shared/run-and-path.js';
 
 /** It needs no daemon, and reads none of the run's files. */
 function card(
@@ -19,7 +19,7 @@ function card(
 ): Promise<void> {
   const output = flags.output === undefined ? null : newPath(flags.output);
   return withHeads(new Home(), ({ store, replayed: { state, head } }) => {
-    const run = findRun(state, reference);
+    const run = findRunBefore(state, reference, written);
     const model = findSealedModel(run, written, store.blobs, process.cwd());
     const ancestry = Ancestry.ofLedger(store, head.seq);
     const seal = ancestry.seals(run.id).find(({ path }) => path === model.output.path);

@@ -3,12 +3,12 @@ import { withHeads } from '../../../audit/heads.js';
 import { Client } from '../../../client/client.js';
 import { findSealedModel, requireOutsideSeals } from '../../../evidence/model/find.js';
 import { shellPath } from '../../../formats/shell.js';
-import { findRun } from '../../../ledger/lookup.js';
 import { writeDurably } from '../../../platform/files/durable.js';
 import { joinUnnormalised } from '../../../platform/files/paths.js';
 import { namesText } from '../../../projections/history/enforcement.js';
 import { counted, printable } from '../../../views/format.js';
 import { newPath, printResult, RUN, SEALED_PATH, type JsonFlag } from '../../shared/io.js';
+import { findRunBefore } from '../../shared/run-and-path.js';
 
 function sign(
   reference: string,
@@ -18,7 +18,7 @@ function sign(
   const output = newPath(flags.output);
   const client = new Client();
   return withHeads(client.home, async ({ store, replayed }) => {
-    const run = findRun(replayed.state, reference);
+    const run = findRunBefore(replayed.state, reference, written);
     const { path } = findSealedModel(run, written, store.blobs, process.cwd());
     requireOutsideSeals(replayed.state, output);
     const { signature, public_key, digest, files, links, extra } = await client.signModel(run.id, path);

@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { Ancestry } from '../../../audit/ancestry/ancestry.js';
+import { Ancestry, ledgerHistory, type History } from '../../../audit/ancestry/ancestry.js';
 import { bundleHistory } from '../../../audit/bundle/history.js';
 import { verifyBundle } from '../../../audit/bundle/verify.js';
 import { lineageIn, lineageOf, type Lineage } from '../../../audit/lineage.js';
@@ -84,11 +84,37 @@ async function filteredDigests(given: string, state: LedgerState, blobs: BlobSou
   }
 }
 
-function inHome(path: string, digests: string[]): Promise<Lineage> {
-  return withAnchored(new Home(), async ({ store, replayed }) => {
+interface Traced {
+  readonly lineage: Lineage;
+  /** If nothing matched: the first file by which the folder differs from a sealed output that it resembles. */
+  readonly difference?: string;
+}
+
+/** Looks again for a folder that no digest matched. A card or a download's records change its digest, and not what it is. */
+async function orSealedFolder(lineage: Lineage, history: History, path: string): Promise<Traced> {
+  if (lineage.sightings.length > 0 || !isFolder(path)) return { lineage };
+  const { verdict, differences } = await checkSubject(history, { path, run: undefined, ownFiles: [] });
+  const { origin, outputs } = verdict;
+  if (!origin)
+    return { lineage, difference: differences.find((each) => each.path !== verdict.path)?.message };
+  const { seq, run, run_name } = origin.output;
+  const sighting = { as: 'output', seq, run, run_name, path: outputs[0]?.sealed ?? '', step: seq } as const;
+  return { lineage: { sightings: [sighting], steps: new Ancestry(history).stepsBehind([seq]) } };
+}
+
+function inHome(path: string, digests: string[]): Promise<Traced> {
+  const home = new Home();
+  return withAnchored(home, async ({ store, replayed }) => {
+    if (!replayed.state.identity) {
+      throw new TritiumError(
+        'unestablished',
+        `there is no ledger in ${home.path}; name a bundle with --bundle, or set TRITIUM_HOME to the ledger's home`,
+      );
+    }
     const filtered = isFolder(path) ? await filteredDigests(path, replayed.state, store.blobs) : [];
     digests.push(...new Set(filtered.filter((digest) => !digests.includes(digest))));
-    return lineageOf(store, digests, replayed.head.seq);
+    const { seq } = replayed.head;
+    return orSealedFolder(lineageOf(store, digests, seq), ledgerHistory(store, seq), path);
   });
 }
 
@@ -98,23 +124,16 @@ async function inBundle(
   digests: string[],
   bundle: string,
   flags: Flags,
-): Promise<Lineage | undefined> {
-  let lineage: Lineage | undefined;
+): Promise<Traced | undefined> {
+  let traced: Traced | undefined;
   const found = await verifyBundle(bundle, { ...flags, evidence: false }, async (file) => {
     const history = bundleHistory(file);
-    lineage = lineageIn(history, digests);
-    if (lineage.sightings.length > 0 || !isFolder(path)) return;
-    // A card or a download's records change a folder's digest, and not what it is.
-    const { origin, outputs } = (await checkSubject(history, { path, run: undefined, ownFiles: [] })).verdict;
-    if (!origin) return;
-    const { seq, run, run_name } = origin.output;
-    const sighting = { as: 'output', seq, run, run_name, path: outputs[0]?.sealed ?? '', step: seq } as const;
-    lineage = { sightings: [sighting], steps: new Ancestry(history).stepsBehind([seq]) };
+    traced = await orSealedFolder(lineageIn(history, digests), history, path);
   });
-  if (!lineage) printVerdict(flags, found);
+  if (!traced) printVerdict(flags, found);
   else if (!found.key_pinned)
     process.stderr.write('No --key was given, so anyone may have signed this bundle.\n');
-  return lineage;
+  return traced;
 }
 
 async function why(path: string, flags: Flags): Promise<void> {
@@ -122,15 +141,16 @@ async function why(path: string, flags: Flags): Promise<void> {
   if (bundle === undefined && (flags.key ?? flags.anchor ?? flags.policy) !== undefined)
     throw new TritiumError('input', '--key, --anchor and --policy are for a bundle; name one with --bundle');
   const digests = await possibleDigests(path);
-  const lineage = await (bundle === undefined
+  const traced = await (bundle === undefined
     ? inHome(path, digests)
     : inBundle(path, digests, bundle, flags));
-  if (!lineage) return;
+  if (!traced) return;
+  const { lineage, difference } = traced;
   if (lineage.sightings.length === 0) {
     const history = bundle === undefined ? `the ledger in ${new Home().path}` : `the bundle ${bundle}`;
     throw new TritiumError(
       'unestablished',
-      `${history} names nothing with the content of ${path} (${String(digests[0])}); it was made elsewhere, or has changed since`,
+      `${history} names nothing with the content of ${path} (${String(digests[0])}); ${difference ?? 'it was made elsewhere, or has changed since'}`,
     );
   }
   printResult(flags, { path, digests, ...lineage }, () => lineageView(path, lineage));
