@@ -2,11 +2,13 @@
 import { createHash, timingSafeEqual } from 'node:crypto';
 import { isIPv6 } from 'node:net';
 import { hostname, networkInterfaces } from 'node:os';
-import type { Request, RequestHandler } from 'express';
+import type { Request, RequestHandler, Response } from 'express';
+import { lockedPage } from '../views/ui/page.js';
 
 const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '[::1]'];
 const EVERY_ADDRESS = ['0.0.0.0', '::'];
-const HOST_HEADER = /^(\[[\da-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?$/;
+const HOST_HEADER = /^(\[[\da-f:.]+\]|[\w.-]+)(?::\d{1,5})?$/;
+const REMEDY = 'open the link that `tritium ui` printed';
 
 const HEADERS = {
   'content-security-policy': [
@@ -36,12 +38,11 @@ export function hostNames(address: string): string[] {
   return [...own.map((name) => asUrlHost(name).toLowerCase()), ...LOOPBACK_NAMES];
 }
 
-function cookieValue({ headers }: Request, name: string): string | undefined {
-  const pair = headers.cookie?.split(/; */).find((each) => each.startsWith(`${name}=`));
-  return pair?.slice(name.length + 1);
+function refuse(response: Response, status: number, message: string): void {
+  response.status(status).type('text/plain').send(`${message}\n`);
 }
 
-/** A page on another port of this machine is sent the cookie too, but its browser says where it comes from. */
+/** Whether the browser says that a page of another site or port made the request. Following a link is allowed. */
 function isFromAnotherPage({ headers }: Request): boolean {
   const { origin, host, 'sec-fetch-site': site = 'none', 'sec-fetch-mode': mode } = headers;
   if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host) return true;
@@ -49,33 +50,32 @@ function isFromAnotherPage({ headers }: Request): boolean {
 }
 
 /** Any port is accepted in the Host header, since a tunnel may give the server another. */
-export function guardAccess(token: string, names: readonly string[]): RequestHandler {
+export function requireOwnHost(names: readonly string[]): RequestHandler {
+  return (request, response, next) => {
+    response.set(HEADERS);
+    const [, name = ''] = HOST_HEADER.exec(request.headers.host?.toLowerCase() ?? '') ?? [];
+    if (!names.includes(name))
+      return refuse(response, 403, `The Host header does not name this server; ${REMEDY}.`);
+    if (isFromAnotherPage(request))
+      return refuse(response, 403, 'Requests from the pages of other sites are refused.');
+    next();
+  };
+}
+
+/**
+ * The token comes in the query or in a header. It is never a cookie, which a browser would send to every port of the host.
+ * A reload therefore has no token, and gets an empty page whose script asks again with the one that it has stored.
+ */
+export function requireToken(token: string): RequestHandler {
   const hash = (text: string): Buffer => createHash('sha256').update(text).digest();
   const isToken = (given: unknown): boolean =>
     typeof given === 'string' && timingSafeEqual(hash(given), hash(token));
   return (request, response, next) => {
-    const refuse = (status: number, message: string): void =>
-      void response.status(status).type('text/plain').send(`${message}\n`);
-    response.set(HEADERS);
-    const [, name = '', port = ''] = HOST_HEADER.exec(request.headers.host?.toLowerCase() ?? '') ?? [];
-    if (!names.includes(name))
-      return refuse(
-        403,
-        'The Host header does not name this server; open the link that `tritium ui` printed.',
-      );
-    if (isFromAnotherPage(request)) return refuse(403, 'Requests from the pages of other sites are refused.');
-    // Cookies are not kept apart by port, and a user may have tunnels to several homes.
-    const cookie = `tritium-${port}`;
     const bearer = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? '')?.[1];
-    const isInLink = isToken(request.query.token);
-    if (!isInLink && !isToken(cookieValue(request, cookie)) && !isToken(bearer)) {
-      response.set('www-authenticate', 'Bearer');
-      return refuse(
-        401,
-        'The token is missing, or is that of an earlier start; open the link that `tritium ui` printed.',
-      );
-    }
-    if (isInLink) response.cookie(cookie, token, { httpOnly: true, sameSite: 'strict', encode: String });
-    next();
+    if (isToken(request.query.token) || isToken(bearer)) return next();
+    response.set('www-authenticate', 'Bearer');
+    const isPage = !request.path.startsWith('/api') && request.accepts('text', 'html') === 'html';
+    if (isPage) response.status(401).send(lockedPage());
+    else refuse(response, 401, `The token is missing, or is that of an earlier start; ${REMEDY}.`);
   };
 }

@@ -70,10 +70,16 @@ const refuse: ErrorRequestHandler = (error, request, response, next) => {
   else response.status(status).send(errorPage(status, message));
 };
 
-export function routes(context: Context): Router {
+/** The package's own scripts and styles. They hold nothing of the home, so they need no token. */
+export function assetRoutes(): Router {
   const router = Router();
   for (const [path, { type, body }] of uiAssets())
     router.get(path, (_request, response) => void response.type(type).send(body));
+  return router;
+}
+
+export function routes(context: Context): Router {
+  const router = Router();
   router.get(STREAM, (_request, response) => context.changes.add(response));
   for (const method of ['get', 'post'] as const) {
     router[method](VERIFY, (request, response) => {

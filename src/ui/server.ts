@@ -7,9 +7,9 @@ import express from 'express';
 import { errorCode, errorMessage, expectedFailure, TritiumError } from '../errors.js';
 import { http } from '../platform/http.js';
 import { loadViews } from '../recipes/index.js';
-import { guardAccess, hostNames } from './access.js';
+import { hostNames, requireOwnHost, requireToken } from './access.js';
 import { Context } from './context.js';
-import { routes } from './router.js';
+import { assetRoutes, routes } from './router.js';
 
 const DEFAULT_PORT = 7433;
 const TOKEN_BYTES = 24;
@@ -63,7 +63,8 @@ export async function serveUi({
 }: UiOptions): Promise<Ui> {
   const [context, names] = [new Context(await loadViews()), hostNames(host)];
   const app = express().disable('x-powered-by').disable('etag');
-  const server = http.createServer(app.use(guardAccess(token, names), routes(context)));
+  app.use(requireOwnHost(names), assetRoutes(), requireToken(token), routes(context));
+  const server = http.createServer(app);
   prepare(context);
   const bound = await listen(server, host, port).catch((error: unknown) => {
     context.close();

@@ -7,6 +7,7 @@ import { announce, refresh, refreshWith, startRouter } from './router.js';
 import { listen } from './stream.js';
 import { watchTheme } from './theme.js';
 import { watchTicks } from './ticks.js';
+import { fetchWithToken } from './token.js';
 import { showDaemon, showTrouble } from './trouble.js';
 /** @import { News } from './stream.js' */
 
@@ -42,7 +43,7 @@ function pressButton(event) {
   const copy = closestTo(event, '.copy');
   if (copy) void copyCommand(copy);
   const path = closestTo(event, '[data-post]:not([aria-disabled=true])')?.getAttribute('data-post');
-  if (path) fetch(path, { method: 'POST' }).then(refresh, refresh);
+  if (path) fetchWithToken(path, { method: 'POST' }).then(refresh, refresh);
 }
 
 function markCurrentLink() {

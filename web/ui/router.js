@@ -3,6 +3,7 @@ import { drawFigures } from '../figures.js';
 import { closestTo } from './dom.js';
 import { keepFollowing } from './log.js';
 import { patchPage, replacePage } from './patch.js';
+import { fetchWithToken, isLocked, storeToken } from './token.js';
 import { showTrouble } from './trouble.js';
 /** @import { Cause } from './patch.js' */
 
@@ -23,7 +24,7 @@ let retry = 0;
  */
 async function fetchAndShow(cause, signal) {
   const url = new URL(location.href);
-  const response = await fetch(url, { signal }).catch(() => undefined);
+  const response = await fetchWithToken(url, { signal }).catch(() => undefined);
   const text = await response?.text().catch(() => undefined);
   if (signal.aborted) return false;
   if (text === undefined || !response?.headers.get('content-type')?.startsWith('text/html')) {
@@ -35,7 +36,7 @@ async function fetchAndShow(cause, signal) {
   showTrouble('page', undefined);
   const page = new DOMParser().parseFromString(text, 'text/html');
   const follow = keepFollowing();
-  if (url.pathname === shownPath) patchPage(page, cause);
+  if (url.pathname === shownPath && !isLocked()) patchPage(page, cause);
   else replacePage(page);
   shownPath = url.pathname;
   follow();
@@ -155,19 +156,24 @@ function restoreScroll() {
   else scrollToHash();
 }
 
+/** Loads the address, and scrolls to where the user had left it. */
+function revisit() {
+  /** @type {unknown} */
+  const state = history.state;
+  void load('link', () => {
+    history.replaceState(state, '');
+    restoreScroll();
+  });
+}
+
 export function startRouter() {
-  // The server has set a cookie, so the token need not stay in the address, or go into links that are shared.
+  storeToken();
+  // The token must not go into links that are shared.
   history.replaceState(history.state, '', addressWith({ token: '' }));
   history.scrollRestoration = 'manual';
-  restoreScroll();
+  if (isLocked()) revisit();
+  else restoreScroll();
   document.addEventListener('scrollend', () => history.replaceState({ top: scrollY }, ''));
   document.addEventListener('click', followLink);
-  addEventListener('popstate', () => {
-    /** @type {unknown} */
-    const state = history.state;
-    void load('link', () => {
-      history.replaceState(state, '');
-      restoreScroll();
-    });
-  });
+  addEventListener('popstate', revisit);
 }

@@ -3,6 +3,7 @@
  * the stream and passes its messages on to the others.
  */
 import { HEARTBEAT_MS, STREAM } from '../../src/ui/routes.js';
+import { storedToken } from './token.js';
 /** @import { Change } from '../../src/ui/routes.js' */
 
 const RETRY_MS = 1000;
@@ -18,7 +19,8 @@ const SILENCE_MS = 3 * HEARTBEAT_MS;
  */
 function readStream(hear, signal) {
   return new Promise((resolve) => {
-    const source = new EventSource(STREAM);
+    // An EventSource cannot send a header.
+    const source = new EventSource(`${STREAM}?token=${storedToken()}`);
     const end = () => {
       source.close();
       clearTimeout(silence);

@@ -3,7 +3,7 @@ import { required } from './dom.js';
 
 const TROUBLES = {
   token:
-    'tritium ui was restarted with a new token. Open the link that it printed, and this tab reconnects too.',
+    'This browser has no token for tritium ui, or it was restarted with a new token. Open the link that it printed, and this tab reconnects too.',
   lost: 'The connection to tritium ui is lost, so this page may be out of date. It reconnects by itself.',
 };
 

@@ -1,4 +1,4 @@
-/** The process that `checks.ts` starts for one long check, so that the check holds up no request. */
+/** The process that `queue.ts` starts for one long check, so that the check holds up no request. */
 import { removeCostlyWasm } from '../../platform/address-space.js';
 import type { Order } from './work.js';
 

@@ -119,6 +119,11 @@ export function uiPage(shown: Shown): string {
   return documentOf(title, view, [runHead(view, query, answer), tabContent(shown)], [id]);
 }
 
+/** What a browser gets without the token. It holds nothing of the home. */
+export function lockedPage(): string {
+  return documentOf('Loading', 'locked', false);
+}
+
 export function errorPage(status: number, message: string): string {
   const title = status === 404 ? 'Not found' : 'This cannot be shown';
   const content = html`<div class="card empty">

@@ -20,7 +20,11 @@ async function opened(t, ui) {
   context.setDefaultTimeout(PATIENCE_MS);
   const page = await context.newPage();
   const [complaints, loads] = [[], []];
-  page.on('console', (message) => message.type() === 'error' && complaints.push(message.text()));
+  // A typed address has no token, so it is refused before the page's script asks again with the stored one.
+  const isFirstRefusal = (message) => message.text().includes('401') && message.location().url === page.url();
+  page.on('console', (message) => {
+    if (message.type() === 'error' && !isFirstRefusal(message)) complaints.push(message.text());
+  });
   page.on('pageerror', (error) => complaints.push(error.message));
   page.on('request', (request) => request.url().startsWith(ui.origin) || complaints.push(request.url()));
   page.on('load', () => loads.push(page.url()));
@@ -278,6 +282,7 @@ test('markup in all that a stage controls stays text in every view, and each fit
   for (const [path, fields] of Object.entries(views)) {
     await page.goto(ui.origin + path);
     await shows('#connection', 'Live');
+    await shows('main:not([data-view=locked])');
     const text = (await page.locator('main').innerText()).replaceAll('\\"', '"');
     t.deepEqual(
       fields.filter((field) => !text.includes(markup(field))),
@@ -298,6 +303,7 @@ test('a lost connection is shown and mends itself, in more tabs than a browser h
   const first = await startUi(box, { env });
   const { page, shows, loads } = await opened(t, first);
   await shows('#connection', 'Live');
+  t.deepEqual(await page.context().cookies(), []);
   const tabs = [];
   for (let count = 0; count < 6; count++) tabs.push(await page.context().newPage());
   for (const tab of tabs) await tab.goto(first.origin);
@@ -324,4 +330,8 @@ test('a lost connection is shown and mends itself, in more tabs than a browser h
   await tabs[0].goto(third.url);
   await last.locator('#trouble').waitFor({ state: 'hidden' });
   t.regex(await last.locator('#connection').innerText(), /^Live/);
+  // An old link does not replace the stored token.
+  await last.goto(first.url);
+  await listsRuns(last, ['meanwhile']);
+  t.deepEqual(queryOf(last), {});
 });

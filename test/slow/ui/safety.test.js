@@ -131,14 +131,14 @@ function checkNothingShown(t, answers, expected = 200) {
   }
 }
 
-test.serial('every route needs the token, from the link, its cookie or a header', async (t) => {
+test.serial('every route needs the token, from the link or a header', async (t) => {
   const { ui, id } = t.context;
   const paths = [
     ...everyView(t.context),
     '/api',
     '/api/stream',
     `/api/runs/${id}/verify`,
-    '/assets/style.css',
+    '/assets/none.js',
     '/none',
   ];
   const wrong = '0'.repeat(ui.token.length);
@@ -148,7 +148,7 @@ test.serial('every route needs the token, from the link, its cookie or a header'
     [`/?token=${wrong}`, {}],
     ['/?token=', {}],
     [`/?token=${ui.token.slice(0, -1)}`, {}],
-    ['/', { cookie: `tritium-${ui.port}=${wrong}` }],
+    ['/', { cookie: `tritium-${ui.port}=${ui.token}` }],
     ['/', { authorization: `Bearer ${wrong}` }],
     [`/api/runs/${id}/verify`, {}, 'POST'],
   ]) {
@@ -161,9 +161,12 @@ test.serial('every route needs the token, from the link, its cookie or a header'
   const { status, headers, body } = await ui.ask(`/?token=${ui.token}`, { headers: {} });
   t.is(status, 200);
   t.false(body.includes(ui.token));
-  t.regex(headers['set-cookie'][0], /; HttpOnly; SameSite=Strict$/);
-  const cookie = `other=1; ${headers['set-cookie'][0].split(';')[0]}`;
-  t.is((await ui.ask('/api', { headers: { cookie } })).status, 200);
+  t.false('set-cookie' in headers);
+  const asBrowser = (path) => ui.ask(path, { headers: { accept: 'text/html' } });
+  const locked = await Promise.all(['/none', ...everyView(t.context)].map(asBrowser));
+  t.is(new Set(locked.map((each) => `${each.status} ${each.body}`)).size, 1);
+  t.is(locked[0].status, 401);
+  t.false(locked[0].body.includes(id));
   t.regex(
     headers['content-security-policy'],
     /^default-src 'none'; script-src 'self'; .*frame-ancestors 'none'/,
