@@ -60,6 +60,11 @@ export class EventFileReader {
     return this.followed.size > 0;
   }
 
+  /** Whether the last poll found more in any file. */
+  get hasGrown(): boolean {
+    return this.due.some(({ size }) => !size.isQuiet);
+  }
+
   /** Notes which of the files that have been found have something to read. */
   poll(ended: boolean): void {
     for (const path of this.search.found) {

@@ -27,11 +27,15 @@ function wholeLength(bytes: Buffer, isQuiet: boolean): number {
 export class LogReader {
   /** Whether the log has given progress. */
   hasProgress: boolean;
+  /** Whether the last poll found more that may be of use. */
+  hasGrown = false;
   private readonly parser: LogParser;
   private readonly size = new SettledSize();
   /** Ahead of the ledger's, when the log since then gave no event. */
   private offset: number;
   private lastSize = 0;
+  /** False once the launch reports both its progress and its metrics itself. */
+  private isWanted = true;
 
   constructor(
     private readonly context: RunContext,
@@ -48,8 +52,10 @@ export class LogReader {
 
   /** Notes the log's size. A writer of event files is given one more poll, since it lags behind its bar. */
   poll(hasEventFiles: boolean): void {
+    this.hasGrown = false;
     this.open(({ size }) => {
       this.size.poll(hasEventFiles ? this.lastSize : size);
+      this.hasGrown = this.isWanted && !this.size.isQuiet;
       this.lastSize = size;
     });
   }
@@ -61,7 +67,8 @@ export class LogReader {
     const series = [...stageState(run, stage).metrics.keys()];
     // A curve that the log has begun goes on, or its last value would be out of date.
     const wantsMetrics = own.metrics.size === 0 || series.some(isPrinted);
-    if (own.progress && !wantsMetrics) return false;
+    this.isWanted = !own.progress || wantsMetrics;
+    if (!this.isWanted) return false;
     const hasMore = this.open((source) => this.parse(source, ended, mask)) ?? false;
     if (ended && !hasMore) this.parser.end();
     const { points, progress } = this.parser.take();

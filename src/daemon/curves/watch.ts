@@ -8,16 +8,22 @@ import { readSpool } from '../spool/reader.js';
 import { EventFileReader } from './event-files.js';
 import { LogReader } from './log.js';
 
-/** A young launch is polled at nearly each turn of its runner, and a long one less often, to keep the ledger small. */
-const MIN_POLL_MS = 900;
-const MAX_POLL_MS = 5000;
-const POLLS_PER_AGE = 100;
+/** The files are polled at nearly each turn of the runner. */
+const POLL_MS = 900;
+/** What one poll finds is read at the next, which then comes after this long. */
+const SETTLE_MS = 500;
+/** After recording something, a launch rests for a share of its age, up to a limit. That keeps the ledger small. */
+const RESTS_PER_AGE = 100;
+const MAX_REST_MS = 5000;
 
 class LaunchCurves {
   private readonly eventFiles: EventFileReader;
   private readonly log: LogReader;
   private readonly sinceMs: number;
   private polledMs: number;
+  private restsUntilMs = 0;
+  /** Whether the next poll comes early, to read what the last one found. */
+  private isSettling = false;
   private hasBacklog = false;
 
   constructor(
@@ -32,18 +38,33 @@ class LaunchCurves {
   /** Returns whether there is more to read at once. */
   async tend(): Promise<boolean> {
     const now = this.context.clock().mono_ms;
-    const intervalMs = Math.min(MAX_POLL_MS, Math.max(MIN_POLL_MS, (now - this.sinceMs) / POLLS_PER_AGE));
-    const isPoll = now - this.polledMs >= intervalMs;
+    const isPoll = now - this.polledMs >= (this.isSettling ? SETTLE_MS : POLL_MS);
     if (!isPoll && !this.hasBacklog) return false;
+    const { eventFiles, log, context } = this;
     // What the stage has reported itself decides what is taken from elsewhere.
-    readSpool(this.context, this.launch, false);
+    readSpool(context, this.launch, false);
     if (isPoll) {
       this.polledMs = now;
-      this.eventFiles.search.poll();
-      this.eventFiles.poll(false);
-      this.log.poll(this.eventFiles.isInUse);
+      eventFiles.search.poll();
+      eventFiles.poll(false);
+      log.poll(eventFiles.isInUse);
     }
-    return (this.hasBacklog = await this.read(false));
+    if (now >= this.restsUntilMs || this.hasBacklog) {
+      const before = context.run.events;
+      this.hasBacklog = await this.read(false);
+      const restMs = Math.min(MAX_REST_MS, (now - this.sinceMs) / RESTS_PER_AGE);
+      if (context.run.events > before) this.restsUntilMs = now + restMs;
+    }
+    // Two early polls never follow each other, or a stage that prints all the time would double the runner's turns.
+    if (isPoll)
+      this.isSettling =
+        !this.isSettling && (log.hasGrown || eventFiles.hasGrown) && now + SETTLE_MS >= this.restsUntilMs;
+    return this.hasBacklog;
+  }
+
+  /** How long the runner may sleep before the next poll, if that is sooner than usual. */
+  sleepMs(): number {
+    return this.isSettling ? Math.max(1, this.polledMs + SETTLE_MS - this.context.clock().mono_ms) : Infinity;
   }
 
   async drain(): Promise<void> {
@@ -82,6 +103,12 @@ export class CurveWatch {
       if (await this.curvesOf(launch)?.tend()) hasMore = true;
     }
     return hasMore;
+  }
+
+  /** How long the runner may sleep before it calls `tend` again, or Infinity if its usual turn will do. */
+  sleepMs(): number {
+    const open = openLaunches(this.context.run);
+    return Math.min(...open.map(({ launch }) => this.launches.get(launch)?.sleepMs() ?? Infinity));
   }
 
   /** Reads all that an ended launch has left: its spool, and then its event files and its log. */

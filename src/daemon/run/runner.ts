@@ -161,7 +161,8 @@ export class Runner {
     const { run, devices } = this.context;
     if (run.waiting) devices.join(run.id, { visible: this.submitter.gpus, wake: this.wake });
     if (this.woken) return giveWay(this.context, lookedMs);
-    const delayMs = Math.min(POLL_MS, ...[...observed.values()].map(({ pollMs }) => pollMs ?? POLL_MS));
+    const asked = [...observed.values()].map(({ pollMs }) => pollMs ?? POLL_MS);
+    const delayMs = Math.min(POLL_MS, this.curves.sleepMs(), ...asked);
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       this.resumeLoop = resolve;
