@@ -14,8 +14,7 @@ import {
 import { displayPath } from '../platform/files/names.js';
 import { joinUnnormalised } from '../platform/files/paths.js';
 import { isNeverCovered, type WalkOptions } from '../platform/files/walk.js';
-import type { DigestCache } from '../platform/hashing/digest-cache.js';
-import { measure, syncTargets, type Measured } from '../platform/hashing/measure.js';
+import { measure, syncTargets, type Digests, type Measured } from '../platform/hashing/measure.js';
 import { EMPTY_FILE, isCovered, type ListedFile } from '../projections/run/listings.js';
 import type { RunState } from '../projections/run/state.js';
 import { InputFilter, type InputRules } from './filters/input-filter.js';
@@ -138,7 +137,7 @@ export class EvidenceScanner {
   constructor(
     private readonly folder: string,
     private readonly rulesOrPatterns: InputRules | readonly string[],
-    private readonly cache?: DigestCache,
+    private readonly cache?: Digests,
     private readonly recorded?: Recorded,
     private readonly view?: InputView,
   ) {}

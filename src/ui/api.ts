@@ -100,6 +100,15 @@ export interface RunHead {
   /** The newest events that began or ended an attempt, settled a stage or amended the run, oldest first. */
   milestones: { seq: number; at: number; text: string }[];
   verifying: Verifying;
+  /** The outputs that differ on disk, apart from those that the daemon has recorded as altered. */
+  changed: ChangedOutput[];
+}
+
+export interface ChangedOutput {
+  path: string;
+  /** False if that is not known: it is too large to read unasked, or the run's folder is gone. */
+  altered: boolean;
+  text: string;
 }
 
 export type Verifying =

@@ -3,6 +3,7 @@ import type { Lineage } from '../audit/lineage.js';
 import type { SourceChange } from '../projections/comparing/changes.js';
 import type { RecipeView } from '../recipes/recipe.js';
 import { Changes } from './changes.js';
+import { OutputWatch } from './checks/output-watch.js';
 import { CheckQueue } from './checks/queue.js';
 import { Verifications } from './checks/verifications.js';
 import { Follower } from './reading/follower.js';
@@ -15,6 +16,7 @@ export class Context {
   readonly changes = new Changes(this.ledger);
   readonly rows = new Rows(this.ledger);
   readonly verifications = new Verifications(this.ledger, this.changes.note);
+  readonly outputs = new OutputWatch(this.ledger, this.verifications, this.changes.note);
   readonly histories: Histories;
   /** Apart from the verifications, so that a page never waits for one of those. */
   readonly tracing = new CheckQueue(this.ledger.home);
@@ -28,6 +30,7 @@ export class Context {
 
   close(): void {
     this.histories.clear();
+    this.outputs.close();
     this.verifications.close();
     this.tracing.close();
     this.ledger.close();

@@ -31,8 +31,11 @@ export interface Measured extends Omit<Evidence, 'path'> {
   readonly unchecked: readonly Skipped[];
 }
 
+/** What spares a measurement from reading a file. */
+export type Digests = Pick<DigestCache, 'get' | 'remember' | 'save'>;
+
 export interface MeasureOptions extends WalkOptions {
-  readonly cache?: Pick<DigestCache, 'get' | 'remember' | 'save'>;
+  readonly cache?: Digests;
 }
 
 /** When a file's digest may first be cached. A ctime from the future is not waited for. */

@@ -5,7 +5,7 @@ import type { RunStatus } from '../../projections/status.js';
 import { nextSteps } from '../../views/next-steps.js';
 import { forecastText } from '../../views/phrases.js';
 import { runNotes } from '../../views/status.js';
-import type { ForecastNote, RunHead } from '../api.js';
+import type { ChangedOutput, ForecastNote, Note, RunHead } from '../api.js';
 import type { Context } from '../context.js';
 
 const PLAIN_NAME = /^\w[\w.-]{0,23}$/;
@@ -23,12 +23,20 @@ export async function movedOnPaths({ ledger, movedOn }: Context, run: RunState):
   return movedOn.get(`${run.id} ${run.events}`, () => ledger.movedOnPathsOf(status));
 }
 
+function changeNotes(changed: readonly ChangedOutput[]): Note[] {
+  const worst = changed.find(({ altered }) => altered) ?? changed[0];
+  if (!worst) return [];
+  const more = changed.length > 1 ? ` (and ${changed.length - 1} more)` : '';
+  return [{ text: worst.text + more, tone: worst.altered ? 'bad' : 'warning' }];
+}
+
 /** The commands name runs and paths so that they work in any folder. */
 export function adviceFor(
   context: Context,
   run: RunState,
   status: RunStatus,
   movedOn: readonly string[],
+  changed: readonly ChangedOutput[] = [],
 ): Pick<RunHead, 'forecast' | 'notes' | 'steps'> {
   const { ledger, verifications } = context;
   const isShared = [...ledger.state.runs.values()].some(({ id, name }) => name === run.name && id !== run.id);
@@ -41,11 +49,11 @@ export function adviceFor(
   );
   const problem = verifications.problemOf(run);
   const check = { command: `tritium verify --run ${reference}`, purpose: 'find what changed' };
-  const isAltered = problem !== undefined || status.altered.length > 0;
+  const isAltered = problem !== undefined || status.altered.length > 0 || changed.length > 0;
   return {
     forecast,
     notes: [
-      ...(problem === undefined ? [] : [{ text: problem, tone: 'bad' as const }]),
+      ...(problem === undefined ? changeNotes(changed) : [{ text: problem, tone: 'bad' as const }]),
       ...runNotes(status, movedOn),
     ],
     steps: isAltered ? [check, ...steps.filter(({ command }) => command !== check.command)] : steps,

@@ -75,9 +75,10 @@ export async function outputsAnswer(
     problems.some(
       (each) => each.subject === 'output' && contains(joinUnnormalised(run.folder, path), each.path ?? ''),
     );
+  const seen = new Set(head.changed.filter(({ altered }) => altered).map(({ path }) => path));
   const outputs = sealedOutputs(run).map((output) => ({
     ...output,
-    altered: run.altered.has(output.path) || isFound(output.path),
+    altered: run.altered.has(output.path) || seen.has(output.path) || isFound(output.path),
   }));
   const wanted = query.path ?? (outputs.find(({ altered }) => altered) ?? outputs.at(-1))?.path;
   if (wanted === undefined) return { answer: { ...head, outputs, chosen: null } };

@@ -19,7 +19,7 @@ export interface Subject extends HistorySoFar {
 
 /** An `at` outside the run's events gives its first state, or its present one. */
 export async function subjectOf(context: Context, reference: string, query: PastQuery): Promise<Subject> {
-  const { ledger, histories, verifications } = context;
+  const { ledger, histories, verifications, outputs } = context;
   const movedOn = await movedOnPaths(context, requestedRun(context, reference));
   const [current, { store, home, problem }] = [requestedRun(context, reference), ledger];
   const { first, last } = store.extent(current.id, ledger.head());
@@ -33,8 +33,16 @@ export async function subjectOf(context: Context, reference: string, query: Past
   const alerts = problem === null ? [] : [{ text: problem, tone: 'bad' as const }];
   if (query.at === undefined || query.at > last) {
     const facts = runFacts(home, store, current);
-    const { notes, ...advice } = adviceFor(context, current, facts.status, movedOn);
-    const head = { ...always, ...advice, notes: [...alerts, ...notes], status: facts.status, at: null };
+    const changed = outputs.of(current, now.history.sealedAt);
+    const { notes, ...advice } = adviceFor(context, current, facts.status, movedOn, changed);
+    const head = {
+      ...always,
+      ...advice,
+      changed,
+      notes: [...alerts, ...notes],
+      status: facts.status,
+      at: null,
+    };
     return { ...now, facts, current, head };
   }
   const seq = store.extent(current.id, Math.max(first, query.at)).last;
@@ -44,6 +52,7 @@ export async function subjectOf(context: Context, reference: string, query: Past
   if (!run || !event) throw new Error(`run ${current.id} has no state at event ${seq}`);
   const status = statusOf(run, assumedLiveness(run));
   const at = { seq, at: event.at, type: event.type };
-  const head = { ...always, status, at, forecast: null, notes: [...alerts, ...runNotes(status)], steps: [] };
+  const notes = [...alerts, ...runNotes(status)];
+  const head = { ...always, status, at, forecast: null, notes, steps: [], changed: [] };
   return { ...then, facts: { ...runFacts(home, store, run), status }, current, head };
 }

@@ -41,6 +41,7 @@ function running(progress: Progress, total: Progress): Verifying {
 
 export class Verifications {
   private readonly asked = new Map<string, Asked>();
+  private readonly passedAt = new Map<string, number>();
   private readonly queue: CheckQueue;
 
   constructor(
@@ -66,12 +67,25 @@ export class Verifications {
     return verifying.verification.problems.find(({ kind }) => kind !== 'unproven')?.message;
   }
 
+  /** When the last verification that the run passed was asked for, or 0. */
+  intactAt({ id }: RunState): number {
+    return this.passedAt.get(id) ?? 0;
+  }
+
+  /** Stops calling the run verified, since one of its files has changed. */
+  withdraw({ id }: RunState): void {
+    const verifying = this.asked.get(id)?.verifying;
+    if (verifying?.state === 'done' && verifying.verification.ok) this.asked.delete(id);
+  }
+
   start(run: RunState): void {
     if (this.of(run).state === 'running') return;
     const total = { events: this.ledger.head(), bytes: bytesToRead(run) };
     const waiting: Verifying = { state: 'running', phase: 'waiting', share: 0, detail: 'starting' };
     const asked: Asked = { events: run.events, evidence: this.evidenceOf(run), verifying: waiting };
+    const askedAt = Date.now();
     const show = (verifying: Verifying): void => {
+      if (verifying.state === 'done' && verifying.verification.ok) this.passedAt.set(run.id, askedAt);
       asked.verifying = verifying;
       this.onChange(run.id);
     };

@@ -57,6 +57,8 @@ export class RunHistory {
   readonly milestones: RunHead['milestones'] = [];
   /** The seqs of the events that are not routine. */
   readonly notable: number[] = [];
+  /** When each stage was last sealed or reused. */
+  readonly sealedAt = new Map<string, number>();
   /** The last event seen: its seq, and its number within the run. */
   last = { seq: 0, n: 0 };
   private readonly folded = emptyState();
@@ -82,6 +84,7 @@ export class RunHistory {
     if (type === 'stage.metric' || !ROUTINE.has(type)) this.curvesSoFar = undefined;
     if (ROUTINE.has(type)) return;
     this.notable.push(seq);
+    if (type === 'stage.sealed' || type === 'stage.reused') this.sealedAt.set(event.data.stage, at);
     const text = milestoneText(event);
     if (text !== undefined && this.milestones.push({ seq, at, text }) > MAX_MILESTONES)
       this.milestones.shift();

@@ -32,10 +32,10 @@ export function verifyButton({ status, verifying }: RunHead, id: string): Markup
 }
 
 /** A verdict that no longer covers the whole run is never shown as plainly `verified`. */
-function verdictBadge({ status, verifying, at }: RunHead): Content {
+function verdictBadge({ status, verifying, at, changed }: RunHead): Content {
   const done = verifying.state === 'done' && at === null ? verifying : undefined;
-  const verdict =
-    status.altered.length > 0 ? 'altered' : verdictOf({ status, verification: done?.verification });
+  const isAltered = status.altered.length > 0 || changed.some(({ altered }) => altered);
+  const verdict = isAltered ? 'altered' : verdictOf({ status, verification: done?.verification });
   if (at && verdict !== 'altered') return false;
   const isOutdated = verdict === 'verified' && done !== undefined && done.events_since > 0;
   const shown = isOutdated

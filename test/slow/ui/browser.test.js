@@ -88,9 +88,11 @@ test('a new run, a new point, a crash, a resume and a tampered output all show w
   await page.locator('#verify').click();
   await shows('#verification .good', 'events');
   flipByte(box.path('model'));
-  await page.locator('#verify').click();
   await shows('#verdict', 'altered');
   await shows('#alerts .bad', 'model');
+  await shows('#verification', 'Not verified yet');
+  await page.locator('#verify').click();
+  await shows('#verification .bad', 'model');
   await page.keyboard.press('r');
   await shows('.runs .badge', 'altered');
   t.is(loads.length, 1);

@@ -190,6 +190,34 @@ test('it compares, sorts, traces and verifies without a daemon, changes nothing,
   t.like(await ui.done, { status: 0 });
 });
 
+test('with no daemon, an output that changes shows unasked, and one that is only touched does not', async (t) => {
+  const run = 'mkdir out; for name in same edited gone out/a; do echo 1 > $name; done; truncate -s 65M large';
+  const outputs = ['same', 'edited', 'gone', 'out', 'large'];
+  const box = given(t, { name: 'ended', stages: { train: { run, outputs } } });
+  await box.json('run', 'plan.yaml');
+  await box.killDaemon('SIGTERM');
+  const ui = await startUi(box);
+  const changesOnce = (count) =>
+    until(async () => {
+      const { changed } = await ui.json('/runs/ended');
+      return changed.length === count && Object.fromEntries(changed.map((each) => [each.path, each.altered]));
+    });
+  const touch = (name) => fs.utimesSync(box.path(name), new Date(), new Date());
+
+  ['same', 'out/a', 'large'].forEach(touch);
+  box.write('out/.DS_Store', '');
+  t.deepEqual(await changesOnce(1), { large: false });
+  t.true((await ui.verify('ended')).at(-1).verification.ok);
+  t.deepEqual(await changesOnce(0), {});
+
+  flipByte(box.path('edited'));
+  fs.rmSync(box.path('gone'));
+  box.write('out/added', '2');
+  fs.appendFileSync(box.path('large'), '3');
+  t.deepEqual(await changesOnce(4), { edited: true, gone: true, out: true, large: true });
+  t.deepEqual(await ui.json('/runs/ended/verify'), { state: 'unasked' });
+});
+
 test('a long history is sampled at first, then exact, and a long log is paged and searched', async (t) => {
   const [steps, spike, lines] = [30_000, 12_345, 150_000];
   const reports = Array.from({ length: steps }, (_, step) => ({
