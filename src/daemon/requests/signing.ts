@@ -1,7 +1,7 @@
 /** The requests that use the ledger's key: export, attest and rotate. */
 import { expectedFailure, TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
-import { isSuperseded } from '../../evidence/displacement.js';
+import { Displacements, isSuperseded } from '../../evidence/displacement.js';
 import { FileLocator } from '../../evidence/locator.js';
 import { withheldFiles, type Exported } from '../../evidence/withholding.js';
 import type { Entry } from '../../ledger/ledger.js';
@@ -35,10 +35,12 @@ async function closingEvents(scope: Scope, run: RunState, request: Request<'expo
   const byId = new Map(request.ancestors.map(({ run: id, stages }) => [id, stages]));
   byId.delete(run.id);
   const runs = [...[...byId.keys()].map((id) => runById(scope, id)), run];
+  // One instance serves all the runs, since a superseded one may have to read the moves of every later run.
+  const displacements = new Displacements(state, store);
   const exported = (each: RunState): Exported => ({
     run: each,
     blobs,
-    locator: FileLocator.of({ state, store, contents: new ContentStore(home.store) }, each),
+    locator: new FileLocator(each, store, new ContentStore(home.store), displacements.of(each)),
     stages: byId.get(each.id),
   });
   const values = runs.flatMap(({ id }) => secretValues(home, id));
