@@ -8,6 +8,7 @@ import {
   contains,
   entryExists,
   joinUnnormalised,
+  MAX_LINKS,
   overlap,
   pathIdentity,
   statIfPresent,
@@ -16,9 +17,6 @@ import { sealedOutputs } from '../projections/run/evidence.js';
 import { policyOf } from '../projections/run/policy.js';
 import type { LedgerState, RunState } from '../projections/run/state.js';
 import { entryOf } from './recovery-folder.js';
-
-/** Linux's limit on the links in one path. */
-const MAX_LINKS = 40;
 
 /** Where a sealed output of a superseded run is. `verify`, `status` and `audit why` print these with `--json`. */
 export interface DisplacedOutput {

@@ -2,14 +2,11 @@
 import { posix } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import { MAX_BUNDLED_FILES } from '../../evidence/files.js';
-import { contains } from '../../platform/files/paths.js';
+import { contains, MAX_LINKS } from '../../platform/files/paths.js';
 import type { ListedFile } from '../../projections/run/listings.js';
 import type { RunState } from '../../projections/run/state.js';
 import { addWithParents } from '../../store/manifest.js';
 import type { Ancestry, Seal } from '../ancestry/ancestry.js';
-
-/** Linux's limit on the links in one path. */
-const MAX_LINKS = 40;
 
 export interface SealedFile {
   readonly seal: Seal;

@@ -6,10 +6,10 @@ import { Displacements } from '../../evidence/displacement.js';
 import { findSealedModel } from '../../evidence/model/find.js';
 import type { BlobSource } from '../../ledger/blobs.js';
 import { displayPath, isUtf8Path } from '../../platform/files/names.js';
-import { joinUnnormalised } from '../../platform/files/paths.js';
+import { contains, joinUnnormalised } from '../../platform/files/paths.js';
 import type { Measured } from '../../platform/hashing/measure.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
-import { isAtOrUnder, manifestOf, signedFiles, type SealedModel } from '../../evidence/model/files.js';
+import { manifestOf, signedFiles, type SealedModel } from '../../evidence/model/files.js';
 import { modelKeyOf, signModel } from '../../proofs/model-signature.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { hashSubject } from '../attest.js';
@@ -38,7 +38,7 @@ function differenceIn(
 ): Difference | undefined {
   return changedFiles(blobs.text(output.digest), now.listing ?? '[]')
     .map((file) => ({ ...file, path: `${output.path}/${file.path}` }))
-    .find((file) => isAtOrUnder(file.path, path));
+    .find((file) => contains(path, file.path));
 }
 
 /** Returns the SHA-256 of each file by its name, and the junk files beside them. It throws unless the model is as sealed. */
@@ -71,7 +71,7 @@ async function hashModel(
   const junk = (measured?.unchecked ?? [])
     .filter(({ reason }) => reason === 'ignored' || reason === 'special')
     .map(({ path }) => posix.join(model.output.path, path))
-    .flatMap((path) => (isAtOrUnder(path, model.path) ? [path.slice(model.path.length + 1)] : []));
+    .flatMap((path) => (contains(model.path, path) ? [path.slice(model.path.length + 1)] : []));
   return { digests, junk };
 }
 
@@ -98,7 +98,7 @@ export function signOutput(scope: Scope, request: Request<'sign'>): Promise<Resu
       ledger.append(run, [{ type: 'model.signed', data: signed }]);
     }
     ledger.anchor();
-    const extra = junk.filter((name) => !manifest.ignored.some((path) => isAtOrUnder(name, path)));
+    const extra = junk.filter((name) => !manifest.ignored.some((path) => contains(path, name)));
     return { ...signed, files: digests.size, links: [...model.links], extra };
   });
 }

@@ -1,6 +1,7 @@
 /** Which files a model signature covers. The daemon signs this list, and `verify` compares a signature with it. */
 import { posix } from 'node:path';
 import type { FileDigest } from '../../events/values.js';
+import { contains, MAX_LINKS } from '../../platform/files/paths.js';
 import type { ModelManifest } from '../../proofs/model-signature.js';
 import { sealedOutputs, type SealedOutput } from '../../projections/run/evidence.js';
 import type { ListedFile } from '../../projections/run/listings.js';
@@ -11,8 +12,6 @@ import type { RunState } from '../../projections/run/state.js';
 const GIT_PATHS = ['.git', '.gitattributes', '.github', '.gitignore'];
 /** What is put beside a model after it is sealed: its card, its signature, and the records of `hf download`. */
 const ADDED_LATER = ['.cache/huggingface', 'README.md', 'model.sig'];
-/** Linux's limit on the links in one path. */
-const MAX_LINKS = 40;
 
 /** A sealed output, or a file or folder inside one. */
 export interface SealedModel {
@@ -25,8 +24,6 @@ export interface SealedModel {
   /** The links whose targets the seal does not cover. */
   readonly unsealed: readonly string[];
 }
-
-export const isAtOrUnder = (path: string, folder: string): boolean => `${path}/`.startsWith(`${folder}/`);
 
 /** Follows links within an output's listing, whose keys are absolute paths. Returns the path that they lead to. */
 function followLinks(listing: ReadonlyMap<string, ListedFile>, start: string): string {
@@ -46,7 +43,7 @@ export function finishedOutputs(run: RunState): SealedOutput[] {
 
 /** Returns what the run has sealed at `path`, which is written as in the ledger. */
 export function sealedModel(run: RunState, path: string, blob: BlobLookup): SealedModel | undefined {
-  const output = finishedOutputs(run).find((each) => isAtOrUnder(path, each.path));
+  const output = finishedOutputs(run).find((each) => contains(each.path, path));
   if (!output) return undefined;
   const root = posix.resolve(run.folder, output.path);
   const listed =
@@ -56,7 +53,7 @@ export function sealedModel(run: RunState, path: string, blob: BlobLookup): Seal
   const paths = [...listing.keys()];
   const [files, links, unsealed] = [[] as SealedModel['files'][number][], [] as string[], [] as string[]];
   for (const [absolute, { link, to }] of listing) {
-    if (!isAtOrUnder(absolute, model)) continue;
+    if (!contains(model, absolute)) continue;
     const name = absolute.slice(model.length + 1) || '.';
     const target = followLinks(listing, absolute);
     const digest = listing.get(target)?.digest;
@@ -70,13 +67,13 @@ export function sealedModel(run: RunState, path: string, blob: BlobLookup): Seal
 
 /** The files of a model that its signature lists. */
 export function signedFiles({ files }: SealedModel): SealedModel['files'] {
-  return files.filter(({ name }) => !GIT_PATHS.some((skipped) => isAtOrUnder(name, skipped)));
+  return files.filter(({ name }) => !GIT_PATHS.some((skipped) => contains(skipped, name)));
 }
 
 /** `digests` has the SHA-256 of each of the `signedFiles`, by name. */
 export function manifestOf(model: SealedModel, digests: ReadonlyMap<string, string>): ModelManifest {
   const files = signedFiles(model).map(({ name }) => ({ name, sha256: digests.get(name) ?? '' }));
-  const absent = ADDED_LATER.filter((added) => !files.some(({ name }) => isAtOrUnder(name, added)));
+  const absent = ADDED_LATER.filter((added) => !files.some(({ name }) => contains(added, name)));
   return {
     name: posix.basename(model.path),
     files,

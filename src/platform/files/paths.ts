@@ -3,6 +3,9 @@ import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path';
 import { errorCode } from '../../errors.js';
 import { decodeName, isLossy, onDisk, readLink, realPath } from './names.js';
 
+/** Linux's limit on the links in one path. */
+export const MAX_LINKS = 40;
+
 /** Joins without tidying, since `link/..` is the parent of the link's target and not the link's own. */
 export function joinUnnormalised(base: string, path: string): string {
   return isAbsolute(path) ? path : `${base}${sep}${path}`;
