@@ -1,5 +1,6 @@
 """The compute device. Streams and events are no-ops on the CPU, so the same code serves both kinds."""
 
+import gc
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -74,9 +75,14 @@ class Device:
             return work
         work()
         graph = torch.cuda.CUDAGraph()
-        # thread_local, because NCCL's watchdog thread makes CUDA calls during the capture.
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-            work()
+        # Collecting an earlier model's graph would invalidate the capture.
+        gc.disable()
+        try:
+            # thread_local, because NCCL's watchdog thread makes CUDA calls during the capture.
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                work()
+        finally:
+            gc.enable()
         return graph.replay
 
 
