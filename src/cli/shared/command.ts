@@ -40,11 +40,11 @@ function exampleLines(examples: Examples): string[] {
 
 /** The parser's errors about a missing or extra argument have no remedy, so the first examples follow them. */
 function addExamplesToErrors(command: Command, examples: Examples): void {
-  const { outputError } = command.configureOutput();
+  const earlier = { ...command.configureOutput() };
   const remedy = ['For example:', ...exampleLines(examples.slice(0, EXAMPLES_AFTER_ERROR)), ''].join('\n');
   command.configureOutput({
     outputError: (text, write) =>
-      outputError?.(
+      earlier.outputError?.(
         /^error: (too many|missing required|required option)/.test(text) ? text + remedy : text,
         write,
       ),
