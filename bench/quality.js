@@ -93,7 +93,8 @@ async function main() {
   async function stockFilesOf(unquantised) {
     const importance = `${unquantised}.imatrix.gguf`;
     await llama.writeImportanceMatrix(unquantised, importanceText, importance);
-    return new StockFiles({ llama, source: unquantised, importance, trialProbabilities, inParallel });
+    const width = readArtifact(unquantised).dimensions.hidden;
+    return new StockFiles({ llama, source: unquantised, width, importance, trialProbabilities, inParallel });
   }
   const stock = {};
   const stockScores = new Map();

@@ -27,7 +27,18 @@ export class LlamaCpp {
   }
 
   async writeImportanceMatrix(model, text, output) {
-    const flags = ['-m', model, '-f', text, '-o', output, '--no-ppl', '-t', availableParallelism()];
+    const flags = [
+      '-m',
+      model,
+      '-f',
+      text,
+      '-o',
+      output,
+      '--no-ppl',
+      '--process-output',
+      '-t',
+      availableParallelism(),
+    ];
     await this.run('llama-imatrix', ...flags, ...WINDOW_FLAGS);
   }
 

@@ -47,7 +47,7 @@ export function requestsFor(submission, run) {
     { verb: 'follow', run, after: 0 },
     { verb: 'halt', run, outcome: 'paused' },
     { verb: 'attest', run },
-    { verb: 'export', run, evidence: false, include: [] },
+    { verb: 'export', run, evidence: false, include: [], omit: [], ancestors: [], left_out: [] },
     { verb: 'supersede', folder: submission.folder, reason: 'why' },
     { verb: 'rotate', retire: 'key', reason: 'why' },
   ].map((request) => ({ id: 'request', ...request }));
