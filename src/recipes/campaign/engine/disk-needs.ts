@@ -70,7 +70,9 @@ export function diskNeeds(
   const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
   const checkpointBytes = sum(shards.map(({ bytes }) => bytes));
   return [
-    ...(text ? [{ what: "the teacher's text", path: folders.run, bytes: textOffset(text) }] : []),
+    ...(text
+      ? [{ what: "the teacher's text and its draft", path: folders.run, bytes: 2 * textOffset(text) }]
+      : []),
     ...studentNeeds(dimensions, params, folders.run),
     { what: counted(count, 'checkpoint'), path: folders.run, bytes: count * checkpointBytes },
     { what: 'the artifact', path: folders.artifact, bytes: artifactBytes(source, params) },

@@ -3,7 +3,7 @@
 export const SIDECAR_FILE = 'campaign-plan.json';
 /** The hex digest of each teacher window, one per line. */
 export const WINDOW_DIGESTS_FILE = 'teacher-windows.txt';
-/** The windows that the teacher wrote, and their file until it is complete. */
+/** The windows that the teacher wrote, and the file that they are appended to. */
 export const TEXT_FILE = 'teacher-text.ttxt';
 export const TEXT_DRAFT_FILE = 'teacher-text.draft';
 /** The student after calibration, by quantiser. */

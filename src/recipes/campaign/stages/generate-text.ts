@@ -1,5 +1,5 @@
 /** The `generate-text` stage: the teacher writes its windows, a batch at a time. A kill loses only the batch in hand. */
-import { appendFileSync, existsSync, renameSync, truncateSync, writeFileSync } from 'node:fs';
+import { appendFileSync, constants, copyFileSync, existsSync, truncateSync, writeFileSync } from 'node:fs';
 import { readRange } from '../../../formats/bytes.js';
 import { syncPath } from '../../../platform/files/durable.js';
 import { BulkHasher, digestFile } from '../../../platform/hashing/digest.js';
@@ -66,6 +66,7 @@ export async function generateTeacherText(worker: CampaignWorker): Promise<void>
     await fillDraft(worker, sampler, plan, done).finally(() => sampler.close());
   }
   const result = { digest: await digestFile(TEXT_DRAFT_FILE), windows, openings: countOpenings(plan) };
-  renameSync(TEXT_DRAFT_FILE, TEXT_FILE);
+  // The draft stays, since a kill before the seal sends the output to recovery/.
+  copyFileSync(TEXT_DRAFT_FILE, TEXT_FILE, constants.COPYFILE_FICLONE);
   worker.record('generated', result);
 }

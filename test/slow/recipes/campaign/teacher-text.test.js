@@ -7,6 +7,7 @@ import { CampaignFolder, flipByte } from '../../../recipes/campaign/campaign-fol
 import { TEACHER, TEXT } from '../../../recipes/campaign/tiny-example.js';
 
 const WINDOWS = 256;
+const KILLER = new URL('../../../recipes/campaign/kill-worker.js', import.meta.url);
 const TEXT_FILE = 'checkpoints/teacher-text.ttxt';
 process.env.TRITIUM_THREADS = '1';
 
@@ -39,7 +40,15 @@ test.serial(
     const before = parts().map(({ data }) => data.first);
     // This damages the last batch, which must be written again.
     flipByte(campaign.path('checkpoints/teacher-text.draft'));
+    // A kill between the finished file and its seal costs no batch.
+    campaign.write('kills/victims', '');
+    const killer = { KILLS: campaign.path('kills'), KILL_AFTER: '"kind":"generated"' };
+    Object.assign(campaign.env, killer, { NODE_OPTIONS: `--import ${KILLER}` });
+    t.like(await campaign.run(), { status: 1 });
+    const written = parts().length;
+    delete campaign.env.NODE_OPTIONS;
     await campaign.interrupt('calibrate', 'SIGKILL', () => true);
+    t.is(parts().length, written);
     t.true(parts()[before.length].data.first >= before.at(-1));
     flipByte(campaign.path(TEXT_FILE));
     campaign.failed(await campaign.run(), 3, /teacher-text\.ttxt/);
@@ -49,7 +58,6 @@ test.serial(
     const { generated, step_windows: windows, evaluation, input_hashes: hashes } = report;
     t.like(generated, { window_count: WINDOWS, share: 0.5, seed: 7 });
     t.is(readFileSync(campaign.path(TEXT_FILE)).length, 52 + WINDOWS * 32 * 2);
-    t.false(campaign.exists('checkpoints/teacher-text.draft'));
     t.true(
       windows.every(
         ([own, teachers]) => own < generated.first_window_index && teachers >= generated.first_window_index,
