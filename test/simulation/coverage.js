@@ -1,8 +1,9 @@
 /** What a simulation must have met, or it has shown nothing about it. */
 import { EVENT_DATA } from '../../dist/events/vocabulary.js';
 
-/** Only recipes, the hook, bundles with evidence and `tritium recover` write these, and none of them is simulated. */
-const OUT_OF_REACH = /^(hook\..*|report\.written|anchor\.superseded|evidence\.withheld|secret\.found)$/;
+/** Only recipes, the hook, bundles with evidence, `audit sign` and `recover` write these, and none of them is simulated. */
+const OUT_OF_REACH =
+  /^(hook\..*|report\.written|anchor\.superseded|evidence\.withheld|secret\.found|model\.signed)$/;
 /** TensorBoard's event files are binary, and the simulated disk holds text. */
 const OF_EVENT_FILES = /^(event_file\..*|metrics\.purged)$/;
 

@@ -28,7 +28,7 @@ test('naming a GPU that is not there, or lacking Python, is refused before any r
   t.is(campaign.status(), undefined);
 });
 
-test('auto takes a usable GPU, and every stage but the last score asks the daemon for one', async (t) => {
+test('auto takes a usable GPU, and every stage but score-artifact asks the daemon for one', async (t) => {
   const campaign = await campaignSeeing(t, 'a,b');
 
   const outcome = await campaign.run();
@@ -39,7 +39,7 @@ test('auto takes a usable GPU, and every stage but the last score asks the daemo
   t.deepEqual(params.engine, { name: 'torch', device: 'cuda' });
   t.deepEqual(
     stages.map(({ gpus }) => gpus),
-    [1, 1, 1, 1, 1, null],
+    [1, 1, 1, 1, 1, null, 1],
   );
   const { budget, stages: ran } = campaign.status();
   t.true(budget.gpu_seconds > 0);
