@@ -143,7 +143,7 @@ export class Project {
   }
 
   export() {
-    this.#ask('export', { run: this.run, evidence: false });
+    this.#ask('export', { run: this.run, evidence: false, ancestors: [], left_out: [] });
   }
 
   collectGarbage() {
