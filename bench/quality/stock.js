@@ -58,7 +58,7 @@ export class StockFiles {
     const rankInType = (plan) => fitting.filter(({ type }) => type === plan.type).indexOf(plan);
     const candidates = fitting.filter((plan) => rankInType(plan) < TRIED_OF_A_TYPE).slice(0, TRIED);
     const outcomes = await this.inParallel(candidates, async (each) => {
-      // Some types need an importance matrix for the embedding, which has none.
+      // A dry run does not show that a recipe works, and one that fails must not end the search.
       const file = await this.make(each).catch(() => console.error(`llama-quantize refused ${each.name}`));
       return file && { ...file, trial: (await this.llama.compare(file.path, this.trialProbabilities)).kl };
     });

@@ -29,8 +29,8 @@ import { plannedStage, stageState } from '../../projections/run/rules.js';
 import type { Checkpoint } from '../../projections/run/state.js';
 import { readStageMemory } from '../../protocol/resume-file.js';
 import { withPathsResolved } from './config/paths.js';
-import type { CampaignRecord } from './rules/records.js';
-import { closenessOn, COMPARED_TEXTS } from './rules/comparison.js';
+import { COMPARED_TEXTS, type CampaignRecord } from './rules/records.js';
+import { closenessOn } from './rules/comparison.js';
 import type { StageName } from './rules/facts.js';
 import { campaignParams, type CampaignParams } from './rules/params.js';
 

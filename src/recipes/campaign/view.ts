@@ -6,10 +6,16 @@ import { meter, table, type Fact, type ReportedRun } from '../../views/report/pa
 import type { RecipeView } from '../recipe.js';
 import { typeTotals } from './rules/blocks/sizes.js';
 import { studentShape } from './rules/derived.js';
-import { closenessCells, closenessOn, COMPARED_TEXTS } from './rules/comparison.js';
+import { closenessCells, closenessOn } from './rules/comparison.js';
 import { SCORING_STAGES } from './rules/facts.js';
 import { bitsPerWeight } from './rules/ladder.js';
-import { blockAllocation, type CampaignRecord, type Evaluation, type RecordKind } from './rules/records.js';
+import {
+  COMPARED_TEXTS,
+  blockAllocation,
+  type CampaignRecord,
+  type Evaluation,
+  type RecordKind,
+} from './rules/records.js';
 
 /** Returns the scores so far, from the source's to the artifact's, and the artifact's size. */
 function campaignResults(records: readonly StageRecord[]) {

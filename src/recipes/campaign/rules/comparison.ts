@@ -1,9 +1,6 @@
 /** How close a model's predictions are to its source's: KL divergence, top-1 agreement and perplexity ratio. */
-import type { CampaignRecord } from './records.js';
+import type { CampaignRecord, ComparedText } from './records.js';
 import { sum } from './tensors.js';
-
-export const COMPARED_TEXTS = ['held-out', 'general'] as const;
-export type ComparedText = (typeof COMPARED_TEXTS)[number];
 
 type Comparison = CampaignRecord<'comparison'>;
 /** One window's sums over its tokens. */

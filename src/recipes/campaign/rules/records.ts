@@ -55,6 +55,9 @@ export function blockAllocation(
   return calibrated && 'types' in calibrated ? calibrated : undefined;
 }
 
+export const COMPARED_TEXTS = ['held-out', 'general'] as const;
+export type ComparedText = (typeof COMPARED_TEXTS)[number];
+
 export const CAMPAIGN_RECORDS = {
   /** Every input has passed its checks. */
   prepared: object({
@@ -121,7 +124,7 @@ export const CAMPAIGN_RECORDS = {
   }),
   /** The artifact and its source have run on one window of a text, whose tokens have the digest `corpus`. */
   comparison: object({
-    text: z.enum(['held-out', 'general']),
+    text: z.enum(COMPARED_TEXTS),
     corpus: blake3,
     window_count: positive,
     index: count,

@@ -8,7 +8,7 @@ import { createNativeEngine } from '../engine/native.js';
 import { compareWindow } from '../inference/perplexity.js';
 import { modelSource, type Model } from '../model/model.js';
 import { readTokenizer } from '../model/tokenizer.js';
-import type { ComparedText } from '../rules/comparison.js';
+import type { ComparedText } from '../rules/records.js';
 import { matrixLengths, sum } from '../rules/tensors.js';
 import { exportedModel } from './score.js';
 import { preparedCorpus, type CampaignWorker } from './worker.js';

@@ -1,7 +1,7 @@
 /** Builds the JSON report from events alone. `verify` rebuilds and compares it, so new bytes need a new schema. */
 import { bareHex } from '../../../../proofs/chain.js';
 import type { RunHistory } from '../../../recipe.js';
-import { closenessOn, type ComparedText } from '../comparison.js';
+import { closenessOn } from '../comparison.js';
 import { bareHexes, NAIVE_METHOD, optionalHex, studentShape } from '../derived.js';
 import {
   campaignFacts,
@@ -14,7 +14,7 @@ import {
 import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
 import { worldSize } from '../ranks.js';
-import type { CampaignRecord } from '../records.js';
+import type { CampaignRecord, ComparedText } from '../records.js';
 import { windowPartition } from '../schedule.js';
 import { parameterCount } from '../tensors.js';
 import { documentPieces, float } from './json-text.js';

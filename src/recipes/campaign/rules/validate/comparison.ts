@@ -1,6 +1,6 @@
 /** Checks that the `compare` stage covered each window of its texts once. */
-import { COMPARED_TEXTS } from '../comparison.js';
 import { stageFacts, type PreparedCampaign } from '../facts.js';
+import { COMPARED_TEXTS } from '../records.js';
 import { differences, type Problems } from './training.js';
 
 export function* checkComparison({ params, facts, prepared }: PreparedCampaign): Problems {
