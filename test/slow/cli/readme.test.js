@@ -57,14 +57,13 @@ test.serial('its plan runs, and gives a report and a bundle that verifies', asyn
 });
 
 test.serial(
-  'its model is distilled, speaks and is exported, with the small teacher for the hub model',
+  'its distillation gives llama.cpp a GGUF, with the small teacher for the hub model',
   async (t) => {
-    const box = new Sandbox(t);
-    cpSync(join(EXAMPLE, 'moby-dick.txt'), box.path('book.txt'));
+    const commands = distilling
+      .replace(/HuggingFaceTB\/\S+/, `"${EXAMPLE}/teacher" --steps 4`)
+      .replace('llama-cli -m', 'head -c 4');
 
-    await typed(t, box, distilling.replace('HuggingFaceTB/SmolLM2-135M', `"${EXAMPLE}/teacher" --steps 4`));
-
-    t.true(box.read('whale.gguf').startsWith('GGUF'));
+    t.regex(await typed(t, new Sandbox(t), commands), /\nGGUF$/);
   },
 );
 

@@ -66,8 +66,9 @@ for (const [setting, prepare] of Object.entries(SETTINGS)) {
     t.deepEqual(JSON.parse(actual.stdout), results);
     const failures = Object.values(results).filter((result) => Number.isInteger(result[0]) && result[0] > 0);
     t.deepEqual(failures, [], 'every script ran to its end');
-    for (const folder of ['.', 'launch'])
-      t.deepEqual(readdirSync(box.path(folder)), readdirSync(plain.path(folder)));
+    // Only a launch that lasts until its first sample has a usage file.
+    const names = (folder) => readdirSync(folder).filter((name) => name !== 'usage.jsonl');
+    for (const folder of ['.', 'launch']) t.deepEqual(names(box.path(folder)), names(plain.path(folder)));
   });
 
   test(`${setting}, a stage can neither read nor change what is hidden`, async (t) => {
