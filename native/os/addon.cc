@@ -1,5 +1,6 @@
 // The system calls that Node lacks: advisory locks, peer credentials, datagram sockets, pidfds, vfork, and
 // `stat` in bulk.
+#include <fcntl.h>
 #include <napi.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -15,6 +16,7 @@
 #include <cstdint>
 #include <cstring>
 #include <fstream>
+#include <memory>
 #include <string>
 
 #include "arguments.h"
@@ -101,7 +103,7 @@ void WriteStamp(const struct stat& status, int64_t* stamp) {
 
 // changedStamps(paths, stamps): the indexes of the paths whose stamps differ. Each path ends in a NUL, and
 // has eight numbers: its own inode, size, mtime and ctime, then those of a link's target. What is absent has
-// zeros.
+// zeros. A bare name is in the same folder as the path before it, which spares the kernel most of the lookup.
 Napi::Value ChangedStamps(const Napi::CallbackInfo& info) {
   constexpr size_t kNumbers = 8;
   const auto paths = info[0].As<Napi::Buffer<char>>();
@@ -113,12 +115,24 @@ Napi::Value ChangedStamps(const Napi::CallbackInfo& info) {
     throw Napi::RangeError::New(info.Env(), "each path needs eight 64-bit numbers");
   }
   Napi::Array changed = Napi::Array::New(info.Env());
+  std::string parent;
+  std::unique_ptr<Descriptor> folder;
   for (size_t index = 0; index < count; index++, path += std::strlen(path) + 1) {
+    const char* const slash = std::strrchr(path, '/');
+    if (slash) {
+      parent.assign(path, slash + 1);
+      folder.reset();
+    } else if (!folder) {
+      folder = std::make_unique<Descriptor>(open(parent.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    }
+    const int base = folder ? folder->get() : AT_FDCWD;
     std::array<int64_t, kNumbers> now{};
     struct stat status {};
-    if (lstat(path, &status) == 0) {
+    if (fstatat(base, path, &status, AT_SYMLINK_NOFOLLOW) == 0) {
       WriteStamp(status, now.data());
-      if (S_ISLNK(status.st_mode) && stat(path, &status) == 0) WriteStamp(status, now.data() + kNumbers / 2);
+      if (S_ISLNK(status.st_mode) && fstatat(base, path, &status, 0) == 0) {
+        WriteStamp(status, now.data() + kNumbers / 2);
+      }
     }
     if (!std::equal(now.begin(), now.end(), stamps.Data() + index * kNumbers)) {
       changed.Set(changed.Length(), Napi::Number::New(info.Env(), static_cast<double>(index)));

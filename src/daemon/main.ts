@@ -1,6 +1,7 @@
 /** `tritiumd`: runs in the foreground until it is stopped. */
 import { writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { EXIT_STATUS, type Failure } from '../errors.js';
 import { parseDuration } from '../plan/budget-schema.js';
@@ -108,6 +109,8 @@ export async function main(argv: readonly string[]): Promise<never> {
   const home = new Home();
   // A daemon must not keep the folder that it was started in from being unmounted.
   process.chdir('/');
+  // V8 would let garbage grow to three times the live data, which a walk of a large input soon reaches.
+  setFlagsFromString('--heap-growing-percent=50');
   const failure = flags.stopStages
     ? await stopForShutdown(home, log)
     : await serve({ home, log, manager, workFolders, recipes: await loadRules(), idleMs: flags.onDemand });

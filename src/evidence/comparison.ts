@@ -15,6 +15,8 @@ import { displayPath } from '../platform/files/names.js';
 import { joinUnnormalised } from '../platform/files/paths.js';
 import { isNeverCovered, type WalkOptions } from '../platform/files/walk.js';
 import { measure, syncTargets, type Digests, type Measured } from '../platform/hashing/measure.js';
+import { PathMap } from '../platform/packed.js';
+import { recordedOutput } from '../projections/run/evidence.js';
 import { EMPTY_FILE, isCovered, type ListedFile } from '../projections/run/listings.js';
 import type { RunState } from '../projections/run/state.js';
 import { InputFilter, type InputRules } from './filters/input-filter.js';
@@ -42,16 +44,22 @@ function describeContent({ digest, link, to }: ListedFile): string {
   return to === undefined ? target : `${target}, which is ${to === 'folder' ? 'a folder' : 'absent'}`;
 }
 
-function digestsByPath(listing: string): Map<string, string> {
-  return new Map((JSON.parse(listing) as ListedFile[]).map((file) => [file.path, describeContent(file)]));
+function digestsByPath(listing: Iterable<ListedFile>): PathMap<string> {
+  const digests = new PathMap<string>();
+  for (const file of listing) digests.set(file.path, describeContent(file));
+  return digests;
 }
 
-/** Lists the files that differ between two listings of a folder, by their paths inside it. */
-export function changedFiles(recorded: string, present: string): Difference[] {
+/** Lists the files that differ between two listings of a folder, by their paths inside it. Added files come last. */
+export function changedFiles(recorded: Iterable<ListedFile>, present: Iterable<ListedFile>): Difference[] {
   const [before, after] = [digestsByPath(recorded), digestsByPath(present)];
-  return [...new Set([...before.keys(), ...after.keys()])]
-    .filter((path) => before.get(path) !== after.get(path))
-    .map((path) => ({ path, expected: before.get(path) ?? null, found: after.get(path) ?? null }));
+  const changed: Difference[] = [];
+  for (const [path, expected] of before) {
+    const found = after.get(path) ?? null;
+    if (found !== expected) changed.push({ path, expected, found });
+  }
+  for (const [path, found] of after) if (!before.has(path)) changed.push({ path, expected: null, found });
+  return changed;
 }
 
 /** Compares an input or output with its record. For a folder, it returns the first file inside that differs. */
@@ -63,7 +71,7 @@ export function differenceOf(
   if (now?.digest === recorded.digest && now.kind === recorded.kind) return undefined;
   const whole = { path: recorded.path, expected: recorded.digest, found: now?.digest ?? null };
   if (recorded.kind !== 'folder' || now?.listing === undefined) return whole;
-  const files = changedFiles(blobs.text(recorded.digest), now.listing);
+  const files = changedFiles(blobs.listing(recorded.digest), now.listing);
   const first = files.find(({ path }) => !hasJunkName(path)) ?? files[0];
   return first ? { ...first, path: posix.join(recorded.path, first.path) } : whole;
 }
@@ -89,15 +97,19 @@ export interface Recorded {
   readonly blobs: BlobSource;
 }
 
-type ListingIndex = Map<string, ListedFile | undefined>;
+/** Only an empty file keeps its digest, since no rule asks for any other. */
+type ListingIndex = PathMap<Omit<ListedFile, 'path'> | undefined>;
 
 /** Indexes a listing's entries by path. Their parent folders are included, with a final slash. */
-function indexListing(listing: string): ListingIndex {
-  const index: ListingIndex = new Map();
-  for (const file of JSON.parse(listing) as ListedFile[]) {
-    index.set(file.path, file);
-    for (let up = posix.dirname(file.path); up !== '.' && !index.has(`${up}/`); up = posix.dirname(up))
+function indexListing(listing: Iterable<ListedFile>): ListingIndex {
+  const index: ListingIndex = new PathMap();
+  let folder = '.';
+  for (const { path, digest, link, to } of listing) {
+    const parent = posix.dirname(path);
+    for (let up = parent; up !== folder && up !== '.' && !index.has(`${up}/`); up = posix.dirname(up))
       index.set(`${up}/`, undefined);
+    folder = parent;
+    index.set(path, { digest: digest === undefined || digest === EMPTY_FILE ? digest : '', link, to });
   }
   return index;
 }
@@ -133,6 +145,9 @@ type Options = WalkOptions & Required<Pick<WalkOptions, 'ignores'>>;
 
 /** Hashes the inputs and outputs in a run's folder, leaving out junk files and what the plan ignores. */
 export class EvidenceScanner {
+  /** The indexes of frozen inputs' listings, by digest. Every launch may ask for them. */
+  private readonly inputIndexes = new Map<string, ListingIndex>();
+
   /** Without `recorded`, inputs are measured as for freezing and outputs as for sealing. */
   constructor(
     private readonly folder: string,
@@ -176,13 +191,20 @@ export class EvidenceScanner {
 
   private evidenceAt(role: Role, path: string): Evidence | undefined {
     if (role === 'input') return this.recorded?.run.inputs.get(path);
-    for (const { outputs } of this.recorded?.run.stages.values() ?? [])
-      for (const output of outputs) if (output.path === path) return output;
-    return undefined;
+    return this.recorded && recordedOutput(this.recorded.run, path);
   }
 
-  private listingOf(evidence: Evidence | undefined): string | undefined {
-    return evidence?.kind === 'folder' ? this.recorded?.blobs.text(evidence.digest) : undefined;
+  private listingOf(evidence: Evidence | undefined): Iterable<ListedFile> | undefined {
+    const blobs = this.recorded?.blobs;
+    if (evidence?.kind !== 'folder' || !blobs) return undefined;
+    return { [Symbol.iterator]: () => blobs.listing(evidence.digest)[Symbol.iterator]() };
+  }
+
+  private indexOf(role: Role, evidence: Evidence | undefined): ListingIndex {
+    const digest = role === 'input' && evidence?.kind === 'folder' ? evidence.digest : '';
+    const index = this.inputIndexes.get(digest) ?? indexListing(this.listingOf(evidence) ?? []);
+    if (digest !== '') this.inputIndexes.set(digest, index);
+    return index;
   }
 
   private filterFor(
@@ -210,7 +232,7 @@ export class EvidenceScanner {
     const given = this.rulesOrPatterns;
     const byPlan = planPatterns('plan' in given ? given.plan.ignore : given, role, path);
     let index: ListingIndex | undefined;
-    const listed = (): ListingIndex => (index ??= indexListing(this.listingOf(evidence) ?? '[]'));
+    const listed = (): ListingIndex => (index ??= this.indexOf(role, evidence));
     const isLeftOutAnyway = (entry: string): boolean => {
       if (isNeverCovered(root, entry)) return true;
       if (view?.linked.size && view.linked.has(posix.join(path, entry, '.'))) return true;

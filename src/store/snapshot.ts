@@ -9,8 +9,7 @@ import { hasJunkName } from '../platform/files/junk.js';
 import { displayPath, onDisk, realPath } from '../platform/files/names.js';
 import { joinUnnormalised, pathIdentity, statIfPresent } from '../platform/files/paths.js';
 import { fileIdentity, stampOf, type Entry } from '../platform/files/walk.js';
-import type { Measured } from '../platform/hashing/measure.js';
-import type { ListedFile } from '../projections/run/listings.js';
+import type { HashedEntry, Measured } from '../platform/hashing/measure.js';
 import { digestOfBytes, type Batch, type ContentStore } from './content-store.js';
 import {
   addWithParents,
@@ -51,38 +50,86 @@ function isLarge({ entry }: Candidate): boolean {
   return entry.stats.size > MAX_FILE_BYTES;
 }
 
-function fitsLimits(files: readonly Candidate[]): boolean {
-  const bytes = files.reduce((sum, file) => sum + (isLarge(file) ? 0 : Number(file.entry.stats.size)), 0);
-  return files.length <= INPUT_LIMITS.files && bytes <= INPUT_LIMITS.bytes;
+/** Counts files against the limits of one input, and notes the folders above them. */
+class Tally {
+  readonly folders = new Set<string>();
+  private files = 0;
+  private bytes = 0;
+
+  get fitsLimits(): boolean {
+    return this.files <= INPUT_LIMITS.files && this.bytes <= INPUT_LIMITS.bytes;
+  }
+
+  add(path: string, { stats }: Entry): void {
+    this.files++;
+    if (stats.size <= MAX_FILE_BYTES) this.bytes += Number(stats.size);
+    if (this.fitsLimits) addWithParents(this.folders, posix.dirname(path));
+  }
 }
 
-/** Lists an input's files, and marks those that their names or the limits rule out. */
-function candidates({ path: root, measured }: MeasuredInput, folder: string): Candidate[] {
-  const { listing, entries } = measured;
-  const listed = listing === undefined ? [{ ...measured, path: '' }] : (JSON.parse(listing) as ListedFile[]);
-  const digests = new Map(listed.map(({ path, digest }) => [path, digest]));
-  const mayLeave =
-    entries.some(({ linkStats }) => linkStats) ||
-    isBehindOutwardLink(folder, root, pathIdentity(root, folder));
-  const files = entries.flatMap((entry): Candidate[] => {
-    const digest = entry.kind === 'file' ? digests.get(entry.path) : undefined;
-    const absolute = joinUnnormalised(folder, entry.path === '' ? root : `${root}/${entry.path}`);
-    if (digest === undefined) return [];
-    const isOutside = mayLeave && isBehindOutwardLink(folder, root, pathIdentity(absolute));
-    return [{ path: posix.join(root, entry.path), absolute, digest, entry, isOutside }];
-  });
-  if (!fitsLimits(files)) {
-    const code = new Set(files.filter(({ path }) => isCodeOrConfigFile(path)));
-    if (!fitsLimits([...code])) code.clear();
-    for (const file of files) if (!code.has(file)) file.reason = 'size';
+/** An input with what one pass over its entries shows. */
+interface Surveyed extends MeasuredInput {
+  readonly foldersAndLinks: readonly Entry[];
+  readonly hasFollowedLinks: boolean;
+  /** Whether the limits allow a copy of this file. */
+  readonly allows: (path: string) => boolean;
+  /** The folders above the files that they allow. */
+  readonly aboveAllowed: ReadonlySet<string>;
+}
+
+function survey(input: MeasuredInput): Surveyed {
+  const [all, code, foldersAndLinks]: [Tally, Tally, Entry[]] = [new Tally(), new Tally(), []];
+  let hasFollowedLinks = false;
+  for (const entry of input.measured.entries) {
+    hasFollowedLinks ||= entry.linkStats !== undefined;
+    if (entry.kind !== 'file') foldersAndLinks.push(entry);
+    if (entry.digest === undefined) continue;
+    const path = posix.join(input.path, entry.path);
+    all.add(path, entry);
+    if (isCodeOrConfigFile(path)) code.add(path, entry);
   }
-  for (const file of files.filter(({ reason }) => !reason)) {
-    const { path, absolute, entry } = file;
-    if (isSecretFile(path) || (entry.linkStats && isSecretFile(basename(realPath(absolute)))))
-      file.reason = 'secret';
-    else if (hasJunkName(entry.path)) file.reason = 'junk';
+  const allowed = [all, code].find(({ fitsLimits }) => fitsLimits);
+  const allows = (path: string): boolean => allowed === all || (allowed === code && isCodeOrConfigFile(path));
+  return { ...input, foldersAndLinks, hasFollowedLinks, allows, aboveAllowed: allowed?.folders ?? new Set() };
+}
+
+function reasonByName(path: string, absolute: string, entry: HashedEntry): Candidate['reason'] {
+  if (isSecretFile(path) || (entry.linkStats && isSecretFile(basename(realPath(absolute))))) return 'secret';
+  return hasJunkName(entry.path) ? 'junk' : undefined;
+}
+
+/**
+ * Lists an input's files, and marks those that their names or the limits rule out. The manifest names a folder without
+ * copies as a whole, so one of its files stands for them all.
+ */
+function candidates(input: Surveyed, inputs: readonly Surveyed[], folder: string): Candidate[] {
+  const { path: root, measured, allows } = input;
+  const mayLeave = input.hasFollowedLinks || isBehindOutwardLink(folder, root, pathIdentity(root, folder));
+  const roots = new Set(inputs.map(({ path }) => posix.join(path)));
+  const represented = new Set<string>();
+  const files: Candidate[] = [];
+  for (const entry of measured.entries) {
+    const { digest } = entry;
+    if (digest === undefined) continue;
+    const path = posix.join(root, entry.path);
+    const [parent, isAllowed] = [posix.dirname(path), allows(path)];
+    if (!isAllowed && !roots.has(path)) {
+      if (represented.has(parent)) continue;
+      if (!inputs.some(({ aboveAllowed }) => aboveAllowed.has(parent))) represented.add(parent);
+    }
+    const absolute = joinUnnormalised(folder, entry.path === '' ? root : `${root}/${entry.path}`);
+    const isOutside = isAllowed && mayLeave && isBehindOutwardLink(folder, root, pathIdentity(absolute));
+    const reason = isAllowed ? reasonByName(path, absolute, entry) : 'size';
+    files.push({ path, absolute, digest, entry, isOutside, reason });
   }
   return files;
+}
+
+function holdoutIdentities(inputs: readonly MeasuredInput[]): Set<string> {
+  const identities = new Set<string>();
+  for (const { measured } of inputs.filter(({ isHoldout }) => isHoldout))
+    for (const { stats } of measured.entries) identities.add(fileIdentity(stats));
+  return identities;
 }
 
 /** Adds one file to the batch, or returns why it stays out. */
@@ -120,13 +167,13 @@ async function copy(
  * A folder gets a copy if it is above a copied file. An empty one does if it is an input, or its parent gets a copy.
  * A launch sees any other folder as it is in the working tree.
  */
-function copiedFolders(inputs: readonly MeasuredInput[], files: readonly Candidate[]): Manifest['folders'] {
+function copiedFolders(inputs: readonly Surveyed[], files: readonly Candidate[]): Manifest['folders'] {
   const [aboveCopies, aboveOthers] = [new Set<string>(), new Set<string>()];
   for (const { path, reason } of files)
     addWithParents(reason ? aboveOthers : aboveCopies, posix.dirname(path));
   const modes = new Map<string, number>();
-  for (const { path: root, measured } of inputs) {
-    for (const { path, stats, hasIgnored } of measured.entries.filter(({ kind }) => kind === 'folder')) {
+  for (const { path: root, foldersAndLinks } of inputs) {
+    for (const { path, stats, hasIgnored } of foldersAndLinks.filter(({ kind }) => kind === 'folder')) {
       modes.set(posix.join(root, path), Number(stats.mode) & 0o777);
       if (hasIgnored) addWithParents(aboveOthers, posix.join(root, path));
     }
@@ -163,10 +210,10 @@ export async function storeInputs(
   all: readonly MeasuredInput[],
   options: SnapshotOptions,
 ): Promise<Manifest> {
-  const inputs = all.filter(({ isOwn }) => !isOwn);
+  const inputs = all.filter(({ isOwn }) => !isOwn).map(survey);
   const byPath = new Map<string, Candidate>();
   // A file may be in two inputs, and is copied if either allows that.
-  for (const file of inputs.flatMap((input) => candidates(input, options.folder)))
+  for (const file of inputs.flatMap((input) => candidates(input, inputs, options.folder)))
     if (!file.reason || !byPath.has(file.path)) byPath.set(file.path, file);
   const files = [...byPath.values()];
   await store.adding(async (batch) => {
@@ -178,11 +225,7 @@ export async function storeInputs(
     }
   });
 
-  const held = new Set(
-    all.flatMap(({ isHoldout, measured }) =>
-      isHoldout ? measured.entries.map(({ stats }) => fileIdentity(stats)) : [],
-    ),
-  );
+  const held = holdoutIdentities(all);
   const folders = copiedFolders(inputs, files);
   const copied = new Set(folders.map(({ path }) => path));
   const roots = new Set(inputs.map(({ path }) => posix.join(path)));
@@ -199,8 +242,8 @@ export async function storeInputs(
         ...(isOutside && { outside: true as const }),
       })),
     folders,
-    links: inputs.flatMap(({ path: root, measured }) =>
-      measured.entries.flatMap(({ kind, path, target }) =>
+    links: inputs.flatMap(({ path: root, foldersAndLinks }) =>
+      foldersAndLinks.flatMap(({ kind, path, target }) =>
         kind === 'link' && target !== undefined && copied.has(posix.dirname(posix.join(root, path)))
           ? [{ path: posix.join(root, path), link: target }]
           : [],

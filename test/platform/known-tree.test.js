@@ -22,9 +22,10 @@ async function remembered(t) {
   fs.symlinkSync('../absent', join(root, 'dangling'));
   await sleep(60);
   const ignores = (path) => path.endsWith('.tmp') || (path === 'lock' && !fs.statSync(join(root, path)).size);
-  const [options, ignored, walkedAt] = [{ followLinks: true, ignores }, [], Date.now()];
-  const entries = [...walk(root, { ...options, onSkip: (path) => ignored.push(path) })];
-  return { root, tree: new KnownTree(root, options, { entries, ignored, walkedAt }) };
+  const [options, ignored] = [{ followLinks: true, ignores }, []];
+  const tree = new KnownTree(root, options, Date.now());
+  for (const entry of walk(root, { ...options, onSkip: (path) => ignored.push(path) })) tree.add(entry);
+  return { root, tree: tree.finish(ignored) };
 }
 
 test('a tree stands while only ignored entries come and go', async (t) => {

@@ -22,7 +22,7 @@ test('large files, which other threads hash, keep their places in a listing and 
 
   const expected = [];
   for (const path of names) expected.push({ digest: await digestFile(box.path(`out/${path}`)), path });
-  t.deepEqual(JSON.parse(listing), expected);
+  t.deepEqual([...listing], expected);
   t.is(cache.get(box.path('out/d'), statSync(box.path('out/d'), { bigint: true })), expected[3].digest);
 });
 

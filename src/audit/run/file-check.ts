@@ -63,7 +63,7 @@ export class FileCheck {
   }
 
   countMeasured(root: string, measured: Measured | undefined): void {
-    this.read.files += measured?.entries.filter(({ kind }) => kind === 'file').length ?? 0;
+    this.read.files += measured?.files ?? 0;
     this.read.bytes += measured?.bytes ?? 0;
     for (const { path, reason } of measured?.unchecked ?? []) this.skip(posix.join(root, path), reason);
   }

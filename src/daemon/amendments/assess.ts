@@ -29,7 +29,7 @@ function describeInputChange(blobs: Blobs, before: Evidence | undefined, after: 
   if (before?.digest === after.digest) return [];
   const digests = `the input ${after.path} went from ${before?.digest ?? 'nothing'} to ${after.digest}`;
   if (before?.kind !== 'folder' || after.kind !== 'folder') return [digests];
-  const files = changedFiles(blobs.text(before.digest), blobs.text(after.digest));
+  const files = changedFiles(blobs.listing(before.digest), blobs.listing(after.digest));
   const named = files
     .slice(0, MAX_FILES_NAMED)
     .map(

@@ -9,7 +9,6 @@ import { joinUnnormalised } from '../../platform/files/paths.js';
 import type { Entry } from '../../platform/files/walk.js';
 import type { Measured } from '../../platform/hashing/measure.js';
 import { launchFiles, type LaunchFiles } from '../../platform/run-folder.js';
-import type { ListedFile } from '../../projections/run/listings.js';
 import { digestOf } from '../../proofs/chain.js';
 import type { RunContext } from '../context.js';
 import { evidenceOf } from './checks.js';
@@ -43,7 +42,7 @@ function launchLifetime(files: LaunchFiles): Lifetime | undefined {
 function writtenDuring(
   { from, to }: Lifetime,
   root: string,
-  entries: readonly Entry[],
+  entries: Iterable<Entry>,
 ): Map<string, BigIntStats> {
   const written = new Map<string, BigIntStats>();
   for (const { path } of entries) {
@@ -62,12 +61,11 @@ function writtenDuring(
 function partWrittenByLaunch(root: string, measured: Measured, lifetime: Lifetime): Measured | undefined {
   const written = writtenDuring(lifetime, root, measured.entries);
   if (measured.listing === undefined) return written.has('') ? measured : undefined;
-  const listed = (JSON.parse(measured.listing) as ListedFile[]).filter(({ path }) => written.has(path));
+  const listed = [...measured.listing].filter(({ path }) => written.has(path));
   if (listed.length === 0) return undefined;
   const files = [...written.values()].filter((stats) => stats.isFile());
   const bytes = files.reduce((sum, { size }) => sum + Number(size), 0);
-  const listing = JSON.stringify(listed);
-  return { ...measured, digest: digestOf(listing), bytes, listing };
+  return { ...measured, digest: digestOf(JSON.stringify(listed)), bytes, listing: listed };
 }
 
 async function abandonedOutputEvents(

@@ -15,6 +15,7 @@ import { originMarker } from '../../plan/origins.js';
 import { hasJunkName } from '../../platform/files/junk.js';
 import { contains, joinUnnormalised, overlap } from '../../platform/files/paths.js';
 import type { Measured } from '../../platform/hashing/measure.js';
+import { jsonPieces } from '../../platform/json-pieces.js';
 import { folderGone, isFolder, workingTree } from '../../platform/run-folder.js';
 import { liveInputs, sealedOutputs, type SealedOutput } from '../../projections/run/evidence.js';
 import { policyOf } from '../../projections/run/policy.js';
@@ -31,7 +32,7 @@ export function evidenceOf(
   path: string,
   { digest, kind, bytes, listing }: Measured,
 ): Evidence {
-  if (listing !== undefined) ledger.store.blobs.put(listing);
+  if (listing !== undefined) ledger.store.blobs.putPieces(digest, jsonPieces(listing));
   return { path, digest, kind, bytes };
 }
 
@@ -162,7 +163,7 @@ export async function inspectUncopied(context: RunContext, input: Evidence): Pro
   const first = differenceOf(input, measured, blobs);
   if (!first || !stored || stored.uncopiedAt(root)) return first;
   if (input.kind !== 'folder') return undefined;
-  return changedFiles(blobs.text(input.digest), measured?.listing ?? '[]')
+  return changedFiles(blobs.listing(input.digest), measured?.listing ?? [])
     .map((file) => ({ ...file, path: posix.join(root, file.path) }))
     .find(({ path }) => stored.uncopiedAt(path) && !hasJunkName(path));
 }

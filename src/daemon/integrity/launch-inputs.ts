@@ -4,6 +4,8 @@ import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { EventData } from '../../events/vocabulary.js';
 import type { EvidenceScanner, Role } from '../../evidence/comparison.js';
 import { deliverFileEvents } from '../../platform/files/inotify.js';
+import { digestPieces } from '../../platform/hashing/digest.js';
+import { jsonPieces } from '../../platform/json-pieces.js';
 import { MAX_CHANGED_PATHS } from '../../projections/run/doubt.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { upstreamOf } from '../../projections/run/rules.js';
@@ -11,7 +13,7 @@ import type { Launch } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
 import { viewPath, type SourceView, type VerifiedInputs } from './checks.js';
 import { RootWatch } from './root-watch.js';
-import type { Stamped } from './stamps.js';
+import { parseStamps, type Stamped } from './stamps.js';
 
 /** Only a file's own watch reports writes through its hard links. Beyond this many, only folders are watched. */
 const MAX_WATCHED_FILES = 2048;
@@ -118,11 +120,14 @@ export class LaunchInputs implements VerifiedInputs {
     launch: Launch,
   ): LaunchInputs {
     const inputs = new LaunchInputs(context);
-    const stored = (blob: string | null): Stamped[] =>
-      blob === null ? [] : (JSON.parse(context.ledger.store.blobs.text(blob)) as Stamped[]);
-    const [stamps, touched] = [stored(launch.stamps), stored(launch.touched)];
     inputs.parts.push(...newParts(context, views, stage));
-    for (const watch of inputs.watches) watch.adopt(stamps, touched);
+    const { watches } = inputs;
+    const load = (blob: string | null, how: { isTouched: boolean }): void => {
+      for (const stamp of blob === null ? [] : parseStamps(context.ledger.store.blobs.chunks(blob)))
+        for (const watch of watches) watch.adopt(stamp, how);
+    };
+    load(launch.stamps, { isTouched: false });
+    load(launch.touched, { isTouched: true });
     return inputs;
   }
 
@@ -194,8 +199,12 @@ export class LaunchInputs implements VerifiedInputs {
     return [...new Set(this.watches.flatMap(({ written }) => [...written]))].slice(0, MAX_CHANGED_PATHS);
   }
 
-  private store(maps: readonly ReadonlyMap<string, Stamped>[]): string | null {
-    const all = new Map(maps.flatMap((stamps) => [...stamps]));
-    return all.size > 0 ? this.context.ledger.store.blobs.put(JSON.stringify([...all.values()])) : null;
+  /** A path that is in two of the maps is stored twice, and the later one counts when they are read. */
+  private store(maps: readonly (Iterable<[string, Stamped]> & { readonly size: number })[]): string | null {
+    if (maps.every(({ size }) => size === 0)) return null;
+    function* all(): Generator<Stamped> {
+      for (const stamps of maps) for (const [, stamp] of stamps) yield stamp;
+    }
+    return this.context.ledger.store.blobs.putPieces(digestPieces(jsonPieces(all())), jsonPieces(all()));
   }
 }

@@ -11,6 +11,7 @@ import { decodeName, onDisk } from '../../platform/files/names.js';
 import { contains } from '../../platform/files/paths.js';
 import { entryPath, walk, type Entry, type WalkOptions } from '../../platform/files/walk.js';
 import { KnownTree } from '../../platform/hashing/known-tree.js';
+import { PathMap } from '../../platform/packed.js';
 import { MAX_CHANGED_PATHS } from '../../projections/run/doubt.js';
 import { isHarmless, isSameStamp, stamped, type Stamped } from './stamps.js';
 
@@ -32,7 +33,7 @@ export interface Root {
 
 export class RootWatch {
   /** The latest stamp of each path. */
-  readonly stamps = new Map<string, Stamped>();
+  readonly stamps = new PathMap<Stamped>();
   /** The stamps that have changed since the first scan. */
   readonly touched = new Map<string, Stamped>();
   /** The paths that have been written, made, removed or renamed. */
@@ -74,13 +75,12 @@ export class RootWatch {
     this.isWatching = this.hasAllEvents = true;
   }
 
-  /** Takes its share of the stamps that an earlier daemon stored. */
-  adopt(stamps: readonly Stamped[], touched: readonly Stamped[]): void {
-    const { path: root } = this.root;
-    const isOurs = ([path]: Stamped): boolean =>
-      root === '.' ? !posix.isAbsolute(path) && !contains('..', path) : contains(root, path);
-    for (const each of touched.filter(isOurs)) this.touched.set(each[0], each);
-    for (const each of [...stamps.filter(isOurs), ...this.touched.values()]) this.stamps.set(each[0], each);
+  /** Takes a stamp that an earlier daemon stored, if it is of this root. */
+  adopt(stamp: Stamped, { isTouched }: { isTouched: boolean }): void {
+    const [{ path: root }, [path]] = [this.root, stamp];
+    if (!(root === '.' ? !posix.isAbsolute(path) && !contains('..', path) : contains(root, path))) return;
+    this.stamps.set(path, stamp);
+    if (isTouched) this.touched.set(path, stamp);
   }
 
   /** Adds to `written` what has changed, and returns whether any other stamp has just changed harmlessly. */
@@ -92,10 +92,10 @@ export class RootWatch {
     const [notifiedBefore, hadAllEvents] = [this.notified, this.hasAllEvents];
     [this.notified, this.hasAllEvents] = [new Set(), true];
     const moved: Stamped[] = [];
-    const seen = new Set<string>();
+    const seen = new PathMap<true>();
     const hasSameEntries = await this.scan(maxWatches, (now) => {
       const before = this.stamps.get(now[0]);
-      seen.add(now[0]);
+      seen.set(now[0], true);
       if (before ? !isSameStamp(before, now) : !root.isOutput) moved.push(now);
     }).catch((error: unknown) => {
       if (expectedFailure(error)?.kind !== 'input') throw error;
@@ -114,7 +114,7 @@ export class RootWatch {
       if (!before || !isHarmless(before, now, { onlyHarmless, allowsTemporaryFiles })) changed.push(path);
       else for (const map of [this.stamps, this.touched]) map.set(path, now);
     }
-    for (const path of hasSameEntries ? [] : this.stamps.keys()) {
+    for (const [path] of hasSameEntries ? [] : this.stamps) {
       if (!seen.has(path) && !existsSync(onDisk(this.locate(posix.relative(root.path, path)))))
         this.noteWritten(path);
     }
@@ -152,16 +152,18 @@ export class RootWatch {
       this.tree = tree;
       return true;
     }
-    const [entries, ignored]: [Entry[], string[]] = [[], []];
+    const fresh = root.isOutput ? undefined : new KnownTree(root.absolute, root.options, walkedAt);
+    const ignored: string[] = [];
+    let count = 0;
     const onSkip: WalkOptions['onSkip'] = (path) => ignored.push(path);
     for (const entry of walk(root.absolute, { ...root.options, onSkip })) {
       const path = posix.join(root.path, entry.path);
       if (!this.isWatching) this.watch(entry, path, maxWatches);
       onStamp(stamped(path, entry));
-      if (entries.push(entry) % ENTRIES_BETWEEN_YIELDS === 0) await yieldToLoop();
+      fresh?.add(entry);
+      if (++count % ENTRIES_BETWEEN_YIELDS === 0) await yieldToLoop();
     }
-    if (!root.isOutput && entries.length >= MANY_ENTRIES)
-      this.tree = new KnownTree(root.absolute, root.options, { entries, ignored, walkedAt });
+    if (count >= MANY_ENTRIES) this.tree = fresh?.finish(ignored);
     return false;
   }
 

@@ -1,5 +1,6 @@
 /** Shows from `stat` that a file was written while a stage ran, even if its contents were put back. */
 import { stampOf, type Entry } from '../../platform/files/walk.js';
+import { jsonItems } from '../../platform/json-pieces.js';
 
 /** A file's stamp, or a folder's inode, mtime, ctime and whether it holds anything ignored. */
 type Stamp = string | readonly [string, string, string, boolean];
@@ -11,6 +12,17 @@ export function stamped(path: string, { kind, stats, linkStats, hasIgnored = fal
   const link = linkStats ? `${stampOf(linkStats)}>` : '';
   if (kind !== 'folder') return [path, link + stampOf(stats), Number(stats.nlink)];
   return [path, [link + String(stats.ino), String(stats.mtimeNs), String(stats.ctimeNs), hasIgnored]];
+}
+
+/** Reads a blob of stamps a part at a time. */
+export function parseStamps(chunks: Iterable<Buffer>): Iterable<Stamped> {
+  const lastStamp = (bytes: Buffer): number => {
+    let at = bytes.lastIndexOf('],["', -5);
+    // A path that ends in `],[` looks the same, but a comma follows it.
+    while (at > 0 && bytes.toString('latin1', at + 4, at + 5) === ',') at = bytes.lastIndexOf('],["', at - 1);
+    return at > 0 ? at + 1 : -1;
+  };
+  return jsonItems(chunks, lastStamp) as Iterable<Stamped>;
 }
 
 export function isSameStamp([, before]: Stamped, [, after]: Stamped): boolean {

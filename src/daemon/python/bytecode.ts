@@ -6,23 +6,25 @@ import { mkdirSync, readdirSync, rmSync } from 'node:fs';
 import { dirname, posix, resolve } from 'node:path';
 import type { Evidence } from '../../events/values.js';
 import { contains, pathIdentity } from '../../platform/files/paths.js';
-import { liveInputs, sealedOutputs } from '../../projections/run/evidence.js';
-import { filesOf } from '../../projections/run/listings.js';
+import { liveInputs } from '../../projections/run/evidence.js';
 import { bytecodeFolder } from '../../protocol/environment.js';
 import type { RunContext } from '../context.js';
 
 const LIBRARY_FOLDER = /\/(lib(64)?\/(python|pypy)\d[^/]*|(site|dist)-packages)(\/|$)/;
 
-/** The Python files of each input or output. A listing can be long, so it is read once. */
+/** The Python files of each folder that is an input or output. A listing can be long, so it is read once. */
 const moduleLists = new WeakMap<Evidence, string[]>();
 
 function modulesOf({ ledger }: RunContext, evidence: Evidence): string[] {
-  const modules =
-    moduleLists.get(evidence) ??
-    filesOf(evidence, ledger.store.blobs.json).flatMap(({ path }) =>
-      path.endsWith('.py') ? [posix.join(path)] : [],
-    );
-  moduleLists.set(evidence, modules);
+  const { kind, path: root, digest } = evidence;
+  if (kind === 'file') return root.endsWith('.py') ? [posix.join(root)] : [];
+  let modules = moduleLists.get(evidence);
+  if (!modules) {
+    modules = [];
+    for (const file of ledger.store.blobs.listing(digest))
+      if (file.digest !== undefined && file.path.endsWith('.py')) modules.push(posix.join(root, file.path));
+    moduleLists.set(evidence, modules);
+  }
   return modules;
 }
 
@@ -45,7 +47,9 @@ export function prepareBytecodeFolder(
 ): string | undefined {
   const { run } = context;
   const inputs = liveInputs(run).flatMap((input) => modulesOf(context, input));
-  const outputs = sealedOutputs(run).flatMap((output) => modulesOf(context, output));
+  const outputs: string[] = [];
+  for (const stage of run.stages.values())
+    for (const output of stage.outputs) for (const path of modulesOf(context, output)) outputs.push(path);
   if (outputs.length === 0 && inputs.every(isInPrivateFolder)) return undefined;
   const prefix = bytecodeFolder(run);
   const folders = new Set([...inputs, ...outputs].map(dirname));

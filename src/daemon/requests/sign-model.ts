@@ -36,7 +36,7 @@ function differenceIn(
   now: Measured,
   blobs: BlobSource,
 ): Difference | undefined {
-  return changedFiles(blobs.text(output.digest), now.listing ?? '[]')
+  return changedFiles(blobs.listing(output.digest), now.listing ?? [])
     .map((file) => ({ ...file, path: `${output.path}/${file.path}` }))
     .find((file) => contains(path, file.path));
 }

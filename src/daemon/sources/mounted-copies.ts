@@ -196,7 +196,10 @@ export function mountedScanner({ run, plan, cache, ledger }: RunContext, layout:
     isAtOrUnder(mounts, path) && !(holes.size > 0 && isAtOrUnder(holes, path))
       ? copyPath(run, path)
       : undefined;
-  const view = { locate, linked: new Set([...layout.linked, ...(layout.added ?? [])]) };
+  const view = {
+    ...(mounts.size > 0 && { locate }),
+    linked: new Set([...layout.linked, ...(layout.added ?? [])]),
+  };
   return new EvidenceScanner(
     run.folder,
     inputRules(ledger.state, run, plan),

@@ -14,12 +14,13 @@ export function editedLinkTargets(
   output: string,
   { listing, digest, entries }: Measured,
 ): string[] {
-  const listed = listing === undefined ? [{ path: '', digest }] : (JSON.parse(listing) as ListedFile[]);
+  const listed = listing === undefined ? [{ path: '', digest }] : [...listing];
   const linksWith = (covered: boolean): string[] =>
     listed.flatMap((file: ListedFile) =>
       file.link !== undefined && isCovered(file) === covered ? [file.path] : [],
     );
-  const links = [...(entries[0]?.linkStats ? [''] : []), ...linksWith(true)];
+  const [top] = entries;
+  const links = [...(top?.linkStats ? [''] : []), ...linksWith(true)];
   const stored = links.length > 0 ? storedSources(run, ledger.store.blobs.json) : undefined;
   if (!stored) return [];
   const project = workingTree(run, plan);

@@ -81,10 +81,30 @@ export function removeTemporariesIn(folder: string, name?: string): void {
   }
 }
 
-export function writeDurably(path: string, bytes: string | Uint8Array, mode = 0o666): void {
+/** Yields each item with whether it is the last. */
+function* withLast<Item>(items: Iterable<Item>): Generator<[Item, boolean]> {
+  let held: Item[] = [];
+  for (const item of items) {
+    for (const earlier of held) yield [earlier, false];
+    held = [item];
+  }
+  for (const last of held) yield [last, true];
+}
+
+/** A long text may come in pieces, of which there must be at least one. */
+export function writeDurably(
+  path: string,
+  contents: string | Uint8Array | Iterable<string>,
+  mode = 0o666,
+): void {
   const temporary = temporaryBeside(path);
+  const pieces = typeof contents === 'string' || contents instanceof Uint8Array ? [contents] : contents;
   try {
-    writeFileSync(temporary, bytes, { flag: 'wx', mode, flush: true });
+    let flag = 'wx';
+    for (const [piece, flush] of withLast<string | Uint8Array>(pieces)) {
+      writeFileSync(temporary, piece, { flag, mode, flush });
+      flag = 'a';
+    }
     renameSync(temporary, path);
   } catch (error) {
     rmSync(temporary, { force: true });

@@ -186,7 +186,7 @@ export function fileIdentity({ dev, ino }: FileStats): string {
 
 /** Changes whenever a file's contents may have: no user can set a ctime. */
 export function stampOf({ ino, size, mtimeNs, ctimeNs }: FileStats): string {
-  return [ino, size, mtimeNs, ctimeNs].join(':');
+  return `${String(ino)}:${String(size)}:${String(mtimeNs)}:${String(ctimeNs)}`;
 }
 
 export function changedAt({ ctimeNs }: FileStats): number {

@@ -6,6 +6,7 @@ import { changedAt, stampOf, type FileStats } from '../files/walk.js';
 /** A file written again within one tick of the file system's clock keeps its stamp. */
 export const SETTLED_AFTER_MS = 50;
 const SETTLED_AFTER_MS_IN_WHOLE_SECONDS = 2000;
+const MAX_UNSAVED = 2048;
 
 /** The wall time after which any further change to a file or folder moves its stamp. */
 export function settledAfter(stats: FileStats): number {
@@ -56,6 +57,7 @@ export class DigestCache {
   /** `readAt` is the wall time at which reading began. */
   remember(path: string, stats: FileStats, digest: string, readAt: number): void {
     if (readAt > settledAfter(stats)) this.unsaved.push([path, stampOf(stats), digest]);
+    if (this.unsaved.length >= MAX_UNSAVED) this.save();
   }
 
   save(): void {

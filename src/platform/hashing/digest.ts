@@ -32,6 +32,13 @@ export class BulkHasher {
   }
 }
 
+/** The digest of the text that these make up, as the ledger names it. */
+export function digestPieces(pieces: Iterable<string>): string {
+  const hasher = new BulkHasher();
+  for (const piece of pieces) hasher.update(piece);
+  return `blake3:${hasher.hex()}`;
+}
+
 // One buffer serves every reader, because a chunk is consumed before its reader yields.
 const chunk = Buffer.allocUnsafeSlow(CHUNK_BYTES);
 

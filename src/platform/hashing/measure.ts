@@ -9,6 +9,8 @@ import type { ListedFile } from '../../projections/run/listings.js';
 import { onDisk, realPath } from '../files/names.js';
 import { contains } from '../files/paths.js';
 import { changedAt, entryPath, walk, type Entry, type SkipReason, type WalkOptions } from '../files/walk.js';
+import { ArrayWriter } from '../json-pieces.js';
+import { PackedList } from '../packed.js';
 import { SETTLED_AFTER_MS, type DigestCache } from './digest-cache.js';
 import { BulkHasher, readDigest, type TimedDigest } from './digest.js';
 import { readDigests } from './workers.js';
@@ -24,10 +26,18 @@ export interface Skipped {
   readonly reason: SkipReason | 'changed';
 }
 
+export interface HashedEntry extends Entry {
+  /** Set for a file that still existed when it was read. */
+  readonly digest?: string;
+}
+
+/** Its lists may be read more than once. A long one is unpacked each time. */
 export interface Measured extends Omit<Evidence, 'path'> {
-  /** For a folder: the JSON of its ListedFile array, which is what its digest covers. */
-  readonly listing?: string;
-  readonly entries: readonly Entry[];
+  /** For a folder: the entries whose JSON array its digest covers. */
+  readonly listing?: Iterable<ListedFile>;
+  readonly entries: Iterable<HashedEntry>;
+  /** How many of the entries are files. */
+  readonly files: number;
   readonly unchecked: readonly Skipped[];
 }
 
@@ -43,59 +53,97 @@ function settledAt({ stats }: Entry): number {
   return Math.min(changedAt(stats), Date.now()) + SETTLED_AFTER_MS + 1;
 }
 
+/** Adds up a folder's entries, which must come in the order of the walk. */
+class Totals {
+  bytes = 0;
+  files = 0;
+  private readonly writer = new ArrayWriter();
+  private readonly hasher = new BulkHasher();
+
+  add(entry: HashedEntry): void {
+    if (entry.kind === 'file') this.files++;
+    if (entry.digest !== undefined) this.bytes += Number(entry.stats.size);
+    const file = listingEntry(entry);
+    const piece = file && this.writer.add(file);
+    if (piece !== undefined) this.hasher.update(piece);
+  }
+
+  /** The digest of the listing. Nothing may be added afterwards. */
+  finish(): string {
+    return `blake3:${this.hasher.update(this.writer.end()).hex()}`;
+  }
+}
+
 /** Walks `root`, and hashes each file that still exists by then. */
 async function walkAndHash(
   root: string,
   options: MeasureOptions,
-): Promise<{ entries: Entry[]; digests: (string | undefined)[] }> {
+): Promise<{ entries: Iterable<HashedEntry>; totals: Totals }> {
   const { cache } = options;
-  const entries: Entry[] = [];
-  const digests: (string | undefined)[] = [];
+  const entries = new PackedList<HashedEntry>();
   const pathOf = ({ path }: Entry): string => entryPath(root, path, options);
   const noted = (entry: Entry, reading: TimedDigest | undefined): string | undefined => {
     if (reading) cache?.remember(pathOf(entry), entry.stats, reading.digest, reading.readAt);
     return reading?.digest;
   };
-  const large: { entry: Entry; index: number }[] = [];
+  const large: Entry[] = [];
+  let totals = new Totals();
   for (const entry of walk(root, options)) {
-    const index = entries.push(entry) - 1;
+    let digest = entry.kind === 'file' ? cache?.get(pathOf(entry), entry.stats) : undefined;
+    if (entry.kind === 'file' && digest === undefined) {
+      if (entry.stats.size > LARGE_BYTES) large.push(entry);
+      else digest = noted(entry, await readDigest({ path: pathOf(entry) }));
+    }
+    const hashed = Object.assign(entry, { digest });
+    entries.push(hashed);
+    totals.add(hashed);
     if (entries.length % ENTRIES_BETWEEN_YIELDS === 0) await yieldToLoop();
-    digests[index] = entry.kind === 'file' ? cache?.get(pathOf(entry), entry.stats) : undefined;
-    if (entry.kind !== 'file' || digests[index] !== undefined) continue;
-    if (entry.stats.size > LARGE_BYTES) large.push({ entry, index });
-    else digests[index] = noted(entry, await readDigest({ path: pathOf(entry) }));
   }
   const readings = await readDigests(
-    large.map(({ entry }) => ({ path: pathOf(entry), notBefore: cache && settledAt(entry) })),
+    large.map((entry) => ({ path: pathOf(entry), notBefore: cache && settledAt(entry) })),
   );
-  large.forEach(({ entry, index }, order) => (digests[index] = noted(entry, readings[order])));
+  const digests = new Map(large.map((entry, index) => [entry.path, noted(entry, readings[index])]));
   cache?.save();
-  return { entries, digests };
+  if (large.length === 0) return { entries, totals };
+  // The digests of large files came out of turn.
+  const completed = {
+    *[Symbol.iterator]() {
+      for (const entry of entries) yield { ...entry, digest: entry.digest ?? digests.get(entry.path) };
+    },
+  };
+  totals = new Totals();
+  for (const entry of completed) totals.add(entry);
+  return { entries: completed, totals };
 }
 
 /** Keys are in RFC 8785 order, so that a listing's plain JSON is canonical. */
-function listingEntry({ path, kind, target: link, dangles }: Entry, digest?: string): ListedFile | undefined {
+function listingEntry({ path, kind, target: link, dangles, digest }: HashedEntry): ListedFile | undefined {
   if (link === undefined) return digest === undefined ? undefined : { digest, path };
   if (digest !== undefined) return { digest, link, path };
   if (kind === 'link' && !dangles) return { link, path };
   return { link, path, to: kind === 'folder' ? 'folder' : 'nothing' };
 }
 
+function* listed(entries: Iterable<HashedEntry>): Generator<ListedFile> {
+  for (const entry of entries) {
+    const file = listingEntry(entry);
+    if (file) yield file;
+  }
+}
+
 /** Hashes a file or folder, or returns undefined if it does not exist. */
 export async function measure(root: string, options: MeasureOptions): Promise<Measured | undefined> {
   const unchecked: Skipped[] = [];
   const onSkip: WalkOptions['onSkip'] = (path, reason) => unchecked.push({ path, reason });
-  const { entries, digests } = await walkAndHash(root, { ...options, onSkip });
-  const bytes = entries.reduce((sum, { stats }, index) => sum + (digests[index] ? Number(stats.size) : 0), 0);
-  if (entries[0]?.kind !== 'folder') {
-    const [digest] = digests;
-    return digest === undefined ? undefined : { kind: 'file', digest, bytes, entries, unchecked };
+  const { entries, totals } = await walkAndHash(root, { ...options, onSkip });
+  const { bytes, files } = totals;
+  const [top] = entries;
+  if (top?.kind !== 'folder') {
+    if (top?.digest === undefined) return undefined;
+    return { kind: 'file', digest: top.digest, bytes, files, entries, unchecked };
   }
-  const listing = JSON.stringify(
-    entries.flatMap((entry, index) => listingEntry(entry, digests[index]) ?? []),
-  );
-  const digest = `blake3:${new BulkHasher().update(listing).hex()}`;
-  return { kind: 'folder', digest, bytes, listing, entries, unchecked };
+  const listing = { [Symbol.iterator]: () => listed(entries) };
+  return { kind: 'folder', digest: totals.finish(), bytes, files, listing, entries, unchecked };
 }
 
 async function sync(path: string): Promise<void> {
@@ -112,7 +160,7 @@ async function sync(path: string): Promise<void> {
 }
 
 /** Makes durable what an output's covered links lead to. The guard syncs only the output itself. */
-export async function syncTargets(root: string, entries: readonly Entry[]): Promise<void> {
+export async function syncTargets(root: string, entries: Iterable<Entry>): Promise<void> {
   const parents = new Set<string>();
   let link: string | undefined;
   for (const { path, kind, target } of entries) {

@@ -185,6 +185,25 @@ export function sealedOutputs(run: RunState, stages: Iterable<string> = run.stag
   );
 }
 
+/** The stage that last had each output. It is a hint, which spares a long plan a search for each file that is checked. */
+const lastOwners = new WeakMap<RunState, Map<string, string>>();
+
+export function recordedOutput(run: RunState, path: string): Evidence | undefined {
+  const owners = lastOwners.get(run) ?? new Map<string, string>();
+  lastOwners.set(run, owners);
+  const hinted = run.stages.get(owners.get(path) ?? '');
+  for (const stages of [hinted ? [hinted] : [], run.stages.values()]) {
+    for (const { name, outputs } of stages) {
+      for (const output of outputs) {
+        if (output.path !== path) continue;
+        owners.set(path, name);
+        return output;
+      }
+    }
+  }
+  return undefined;
+}
+
 export function liveCheckpointFiles(run: RunState): (FileDigest & { readonly stage: string })[] {
   return [...run.stages.values()].flatMap(({ name, checkpoints }) =>
     checkpoints.flatMap(({ files }) => files.map((file) => ({ ...file, stage: name }))),

@@ -16,7 +16,7 @@ export interface ListedFile {
 }
 
 /** Whether the listing says what a link leads to. */
-export function isCovered({ digest, to }: ListedFile): boolean {
+export function isCovered({ digest, to }: Omit<ListedFile, 'path'>): boolean {
   return digest !== undefined || to !== undefined;
 }
 

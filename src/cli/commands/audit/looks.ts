@@ -13,7 +13,7 @@ import { printResult, type JsonFlag } from '../../shared/io.js';
 async function looks(path: string, flags: JsonFlag): Promise<void> {
   const measured = await measure(path, { followLinks: true });
   if (!measured) throw new TritiumError('input', `there is no file or folder ${path}; check the path`);
-  const { digest, kind, listing = '' } = measured;
+  const { digest, kind, listing = [] } = measured;
   const content = { path, digest, kind };
   const home = new Home();
 
@@ -26,7 +26,7 @@ async function looks(path: string, flags: JsonFlag): Promise<void> {
       );
     }
     // The ledger has a folder's listing only if some run froze that very folder.
-    const blob = (name: string): unknown => (name === digest ? JSON.parse(listing) : store.blobs.json(name));
+    const blob = (name: string): unknown => (name === digest ? [...listing] : store.blobs.json(name));
     const digests = new Set([digest, ...nonEmptyFiles(content, blob).map((file) => file.digest)]);
     const seen = [...findContentUses(store.events({ through: head.seq }), digests, store.blobs.json)];
     const withNames = seen.map((each) => ({ ...each, name: state.runs.get(each.run)?.name ?? '' }));
