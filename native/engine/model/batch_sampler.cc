@@ -104,7 +104,12 @@ void BatchSampler::attend(size_t layer, size_t window, size_t kvHead, Matrix scr
   const Matrix weights = scratch.colRange(oldest, end - oldest);
   const float scale = 1 / std::sqrt(static_cast<float>(dim));
   for (size_t head = 0; head < weights.rows; ++head) kernels.softmax(weights.row(head), weights.cols, scale);
-  matmul(kernels, groupOf(activations_.attentionOutput), weights, values.rowRange(oldest, weights.cols));
+  // Taking a few rows at a time reads the values from main memory in one pass, rather than one per panel.
+  for (size_t first = oldest; first < end; first += kPanel) {
+    const size_t count = std::min(kPanel, end - first);
+    matmul(kernels, groupOf(activations_.attentionOutput), scratch.colRange(first, count),
+           values.rowRange(first, count), first == oldest ? OutputMode::kOverwrite : OutputMode::kAccumulate);
+  }
 }
 
 }  // namespace tritium

@@ -1,10 +1,25 @@
 #include "training/weight_gradients.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "support/numbers.h"
 
 namespace tritium {
+namespace {
+
+// Copies at most Usual floats. That many are copied inline, which lets the cache misses of several rows
+// overlap.
+template <size_t Usual>
+void copyPiece(float* target, const float* source, size_t count) {
+  if (count == Usual) {
+    std::memcpy(target, source, Usual * sizeof(float));
+  } else {
+    std::copy_n(source, count, target);
+  }
+}
+
+}  // namespace
 
 WeightGradients::WeightGradients(Arena& arena, Processor& processor, size_t tokens, size_t widestInput,
                                  Compute compute)
@@ -16,7 +31,7 @@ WeightGradients::WeightGradients(Arena& arena, Processor& processor, size_t toke
   }
   inputPanels_ = arena.allocate<float>(tokens * roundUp(widestInput, kPanel));
   for (size_t thread = 0; thread < processor.pool.size(); ++thread) {
-    packedGradients_.push_back({arena.allocate<float>(tokens * kTileRows), tokens, kTileRows, kTileRows});
+    packedGradients_.push_back(arena.matrix(tokens, kTileRows));
   }
 }
 
@@ -35,7 +50,7 @@ void WeightGradients::setInput(Matrix input) const {
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
     for (size_t col = 0; col < input.cols; col += kPanel) {
       const Matrix panel = inputPanel(col, input.cols);
-      std::copy_n(input.row(token) + col, panel.cols, panel.row(token));
+      copyPiece<kPanel>(panel.row(token), input.row(token) + col, panel.cols);
     }
   });
 }
@@ -44,7 +59,7 @@ void WeightGradients::compute(Matrix tile, Matrix outputGradients, OutputMode mo
   if (compute_ == Compute::kFast) return computeInt8(tile, outputGradients, mode, thread);
   const Matrix packed = packedGradients_[thread];
   for (size_t token = 0; token < tokens_; ++token) {
-    std::copy_n(outputGradients.row(token), tile.rows, packed.row(token));
+    copyPiece<kTileRows>(packed.row(token), outputGradients.row(token), tile.rows);
   }
   for (size_t col = 0; col < tile.cols; col += kPanel) {
     const Matrix panel = inputPanel(col, tile.cols);
