@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "support/failure.h"
+#include "support/numbers.h"
 
 namespace tritium {
 namespace {
@@ -42,7 +43,7 @@ void ThreadPool::Signal::notify() {
   changed_.notify_all();
 }
 
-ThreadPool::ThreadPool(size_t threads) {
+ThreadPool::ThreadPool(size_t threads) : shares_(threads) {
   try {
     for (size_t thread = 1; thread < threads; ++thread)
       workers_.emplace_back([this, thread] { workerLoop(thread); });
@@ -64,9 +65,13 @@ void ThreadPool::stop() {
 void ThreadPool::run(size_t count, const Task& task) {
   if (count == 1) return task(0, 0);
   task_ = &task;
-  count_ = count;
   unfinished_ = count;
-  unclaimed_ = count;
+  for (size_t thread = 0, first = 0; thread < size(); ++thread) {
+    const size_t end = ceilDiv(count * (thread + 1), size());
+    shares_[thread].end = end;
+    shares_[thread].unclaimed.store(end - std::exchange(first, end), std::memory_order_release);
+  }
+  ++postedJobs_;
   posted_.notify();
   runTasks(0);
   finished_.wait([this] { return unfinished_ == 0; });
@@ -74,17 +79,23 @@ void ThreadPool::run(size_t count, const Task& task) {
 }
 
 void ThreadPool::workerLoop(size_t thread) {
-  while (!stopping_) {
-    posted_.wait([this] { return unclaimed_ > 0 || stopping_; });
+  for (size_t seenJobs = 0; !stopping_;) {
+    posted_.wait([&] { return postedJobs_ != seenJobs || stopping_; });
+    seenJobs = postedJobs_;
     runTasks(thread);
   }
 }
 
 void ThreadPool::runTasks(size_t thread) {
-  for (size_t left = unclaimed_; left > 0;) {
-    if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
+  for (size_t turn = 0; turn < shares_.size(); ++turn)
+    runShare(shares_[(thread + turn) % shares_.size()], thread);
+}
+
+void ThreadPool::runShare(Share& share, size_t thread) {
+  for (size_t left = share.unclaimed; left > 0;) {
+    if (!share.unclaimed.compare_exchange_weak(left, left - 1)) continue;
     // Read the job only after claiming a task, since it cannot end or be replaced while a task is claimed.
-    const size_t index = count_ - left;
+    const size_t index = share.end - left;
     try {
       (*task_)(index, thread);
     } catch (...) {
@@ -95,7 +106,7 @@ void ThreadPool::runTasks(size_t thread) {
       }
     }
     if (--unfinished_ == 0) finished_.notify();
-    left = unclaimed_;
+    left = share.unclaimed;
   }
 }
 

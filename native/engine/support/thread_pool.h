@@ -12,7 +12,8 @@
 
 namespace tritium {
 
-// Runs numbered tasks on the calling thread and on worker threads. Any free thread takes the next task, and a
+// Runs numbered tasks on the calling thread and on worker threads. Each thread starts on its own range of
+// consecutive tasks, so that neighbouring data stays in one core's caches, and then helps with the others'. A
 // job waits for tasks rather than threads, so a descheduled worker causes little delay.
 class ThreadPool {
  public:
@@ -51,13 +52,20 @@ class ThreadPool {
     std::atomic<size_t> sleepers_{0};
   };
 
+  // One thread's range of a job's tasks. The last `unclaimed` before `end` have not started.
+  struct alignas(64) Share {
+    std::atomic<size_t> unclaimed{0};
+    size_t end = 0;
+  };
+
   void workerLoop(size_t thread);
   void runTasks(size_t thread);
+  void runShare(Share& share, size_t thread);
   void stop();
 
   const Task* task_ = nullptr;
-  size_t count_ = 0;
-  alignas(64) std::atomic<size_t> unclaimed_{0};
+  std::vector<Share> shares_;
+  alignas(64) std::atomic<size_t> postedJobs_{0};
   alignas(64) std::atomic<size_t> unfinished_{0};
   std::atomic<bool> stopping_{false};
   Signal posted_;
