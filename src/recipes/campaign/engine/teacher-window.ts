@@ -5,7 +5,7 @@ import type { ModelSource, StepWindow, TrainingSettings } from './engine.js';
 
 export type CachedWindow = NonNullable<StepWindow['teacher']>;
 
-/** Each piece is hashed while it is still in cache, and the event loop turns between pieces. */
+/** Each piece is hashed while the next is read, and the event loop turns between pieces. */
 const PIECE_BYTES = 1 << 21;
 
 /** Returns the shape of a cached window, or null for a live teacher. */
@@ -52,18 +52,22 @@ export class TeacherWindowReader {
     const bytes = this.window.byteLength;
     const hasher = windowHasher(this.shape);
     const file = await open(teacher.path, 'r');
+    const readFrom = (start: number) => {
+      const piece = new Uint8Array(this.window.buffer, start, Math.min(PIECE_BYTES, bytes - start));
+      return file.read(piece, 0, piece.length, teacher.offset + start);
+    };
     try {
-      for (let done = 0; done < bytes;) {
-        const piece = new Uint8Array(this.window.buffer, done, Math.min(PIECE_BYTES, bytes - done));
-        const { bytesRead } = await file.read(piece, 0, piece.length, teacher.offset + done);
+      for (let done = 0, reading = readFrom(0); done < bytes;) {
+        const { bytesRead, buffer: piece } = await reading;
         if (bytesRead === 0) {
           throw new TritiumError(
             'altered',
             `${teacher.path} ends inside the teacher window of step ${step}; restore or rebuild the teacher cache`,
           );
         }
-        hasher.update(piece.subarray(0, bytesRead));
         done += bytesRead;
+        if (done < bytes) reading = readFrom(done);
+        hasher.update(piece.subarray(0, bytesRead));
       }
     } finally {
       await file.close();
