@@ -3,7 +3,8 @@ import { TritiumError } from '../../../errors.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { DEFAULT_TEMPLATE, templateDefaults } from '../tokenizer/chat.js';
 import { renderTemplate, withUnixLineEnds } from '../tokenizer/jinja.js';
-import { listTokens, type SpecialTokenKeys } from './gguf-special-tokens.js';
+import { prependScheme, withTokenizerSpaces } from './gguf-spaces.js';
+import type { SpecialTokenKeys } from './gguf-special-tokens.js';
 import type { GgufPart } from './gguf-tokenizer.js';
 
 type Variables = Readonly<Record<string, string | null | undefined>>;
@@ -35,21 +36,36 @@ async function withOwnDefaults(template: string, wanted: Variables, given: Varia
   return statements.join('') + template;
 }
 
-/** llama.cpp puts a prompt's first and last tokens around a chat too, where transformers leaves that to the template. */
-async function framingDifferences(tokenizer: Tokenizer): Promise<string[]> {
-  const template = tokenizer.chatTemplates.get(DEFAULT_TEMPLATE);
-  const [sample] = template === undefined ? [] : await renderSamples(template, templateDefaults(tokenizer));
-  if (sample === undefined) return [];
+async function sampleTexts(tokenizer: Tokenizer, template: string | undefined): Promise<string[]> {
+  const samples = template === undefined ? [] : await renderSamples(template, templateDefaults(tokenizer));
+  return samples.filter((sample) => sample !== undefined);
+}
+
+/**
+ * llama.cpp adds to a chat whatever it adds to a plain prompt, where transformers leaves that to the template. The file
+ * then follows the chat, since the user can type the rest into a plain prompt but cannot take it out of a chat.
+ */
+async function chatFraming(tokenizer: Tokenizer): Promise<GgufPart> {
+  const [sample] = await sampleTexts(tokenizer, tokenizer.chatTemplates.get(DEFAULT_TEMPLATE));
   const { first, last } = await tokenizer.frame();
   const textOf = (id: number) => tokenizer.tokenOf(id) ?? '';
-  const added = [
-    ...first.filter((id) => !sample.startsWith(textOf(id))),
-    ...last.filter((id) => !sample.endsWith(textOf(id))),
-  ];
-  if (added.length === 0) return [];
-  return [
-    `llama.cpp adds ${listTokens(tokenizer, added)} to a chat, although the template does not write it`,
-  ];
+  const start = first.map(textOf).find((text) => sample?.startsWith(text) === false) ?? '';
+  const end = last.map(textOf).find((text) => sample?.endsWith(text) === false) ?? '';
+  const space = tokenizer.chatTemplates.size > 0 && prependScheme(tokenizer) === 'first' ? ' ' : '';
+  const prompt = JSON.stringify(`${start}${space}TEXT${end}`);
+  return {
+    metadata: {
+      ...(start && { 'tokenizer.ggml.add_bos_token': false }),
+      ...(end && { 'tokenizer.ggml.add_eos_token': false }),
+      ...(space && { 'tokenizer.ggml.add_space_prefix': false }),
+    },
+    differences:
+      start || space || end
+        ? [
+            `llama.cpp cannot tokenise both chats and plain prompts as transformers does, so the file suits chats; write a plain prompt as ${prompt}`,
+          ]
+        : [],
+  };
 }
 
 export async function templateKeys(tokenizer: Tokenizer, { bos, eos }: SpecialTokenKeys): Promise<GgufPart> {
@@ -68,11 +84,13 @@ export async function templateKeys(tokenizer: Tokenizer, { bos, eos }: SpecialTo
     }
     if (name !== DEFAULT_TEMPLATE) names.push(suffix);
     const key = name === DEFAULT_TEMPLATE ? 'tokenizer.chat_template' : `tokenizer.chat_template.${suffix}`;
-    metadata[key] = await withOwnDefaults(withUnixLineEnds(template), wanted, given);
+    const complete = await withOwnDefaults(withUnixLineEnds(template), wanted, given);
+    metadata[key] = withTokenizerSpaces(tokenizer, complete, await sampleTexts(tokenizer, template));
   }
   if (names.length > 0) metadata['tokenizer.chat_templates'] = names;
-  const differences = await framingDifferences(tokenizer);
+  const framing = await chatFraming(tokenizer);
+  const differences = [...framing.differences];
   if (names.length > 0 && !tokenizer.chatTemplates.has(DEFAULT_TEMPLATE))
     differences.push('the model has no default chat template, so llama.cpp will choose one for a chat');
-  return { metadata, differences };
+  return { metadata: { ...metadata, ...framing.metadata }, differences };
 }

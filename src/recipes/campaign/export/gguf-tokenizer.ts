@@ -10,6 +10,7 @@ import { withoutUndefined } from '../rules/params.js';
 import { DEFAULT_TEMPLATE } from '../tokenizer/chat.js';
 import { stepsOf, type Step } from '../tokenizer/definition.js';
 import { KNOWN_SPLITTINGS, TOKEN_TYPES, type KnownSplitting } from '../tokenizer/gguf-splittings.js';
+import { prependScheme } from './gguf-spaces.js';
 import { listTokens, specialTokenKeys } from './gguf-special-tokens.js';
 import { templateKeys } from './gguf-templates.js';
 
@@ -141,6 +142,9 @@ function vocabularyKeys(tokenizer: Tokenizer, model: BpeModel, vocab: number): G
     return added.get(id) ? TOKEN_TYPES.control : TOKEN_TYPES.userDefined;
   }
 
+  // `templateKeys` turns this splitting's space off, and names the difference that remains.
+  const isLeftToTemplates =
+    tokenizer.version > 1 && tokenizer.chatTemplates.size > 0 && prependScheme(tokenizer) === 'first';
   const tokens = texts.map((text, id) => text ?? `[PAD${id}]`);
   return {
     metadata: {
@@ -152,7 +156,7 @@ function vocabularyKeys(tokenizer: Tokenizer, model: BpeModel, vocab: number): G
         : { 'tokenizer.ggml.merges': merges.map((pair) => pair.join(' ')) }),
     },
     differences: [
-      ...(difference === undefined ? [] : [difference]),
+      ...(difference === undefined || isLeftToTemplates ? [] : [difference]),
       ...matchingDifferences(tokenizer, vocab),
     ],
   };

@@ -64,7 +64,7 @@ export const KNOWN_SPLITTINGS: readonly KnownSplitting[] = [
     ...sentencePiece(true),
     preTokenizers: [metaspace('always')],
     difference:
-      'llama.cpp adds a space even before a space (prepend_scheme "always" does not), so the ids of such text differ',
+      'llama.cpp adds a space even before a space (prepend_scheme "always" does not), so the ids of such a plain prompt differ',
   },
   {
     ...sentencePiece(true),

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import ava from 'ava';
 import { createNativeEngine } from '../../../../../dist/recipes/campaign/engine/native.js';
 import { exportContents } from '../../../../../dist/recipes/campaign/export/export.js';
+import { prependScheme } from '../../../../../dist/recipes/campaign/export/gguf-spaces.js';
 import { publishExport } from '../../../../../dist/recipes/campaign/export/publish.js';
 import { generateText } from '../../../../../dist/recipes/campaign/inference/generate.js';
 import { loadTokenizer, openModel } from '../../../../../dist/recipes/campaign/model/open.js';
@@ -22,10 +23,19 @@ import { CANDIDATE_ENDS, chooseVariation, ROWS, writeVariation } from './variati
 
 const test = ava.serial;
 const SEED = Number(process.env.TRITIUM_SEED ?? 1);
-const CASES = Array.from({ length: IS_LONG ? 150 : 15 }, (_, index) => ({
-  name: `case-${index}`,
-  variation: chooseVariation(SEED, index),
+/** In the manner of TinyLlama's and of Llama 2's chat models, whose spaces llama.cpp would get wrong. */
+const SPACED = [
+  { kind: ['llama2', 'llama', 'LlamaTokenizer', { legacy: false }], template: 'textFirst' },
+  { kind: ['llama2', 'llama', 'LlamaTokenizer', { legacy: true }], template: 'instructions' },
+].map((each) => ({
+  ...chooseVariation(SEED, 0),
+  ...{ strips: false, frame: 'first', ends: 'two', templateIn: 'file' },
+  ...each,
 }));
+const CASES = [
+  ...Array.from({ length: IS_LONG ? 150 : 15 }, (_, index) => chooseVariation(SEED, index)),
+  ...SPACED,
+].map((variation, index) => ({ name: `case-${index}`, variation }));
 
 const TEXTS = [
   '',
@@ -53,11 +63,12 @@ const CHATS = [
 const EXCUSES = [
   [/not in NFC/, (text) => text !== text.normalize()],
   [/ASCII letters only/, (text) => /[^\0-\x7f]/.test(text)],
-  [/prepend_scheme "always"/, (text) => /(^|>) /.test(text)],
-  [/prepend_scheme "first"/, (text) => /^ |>./s.test(text)],
   [/around "<\|over\|>"/, (text) => text.includes('<|over|>')],
   [/around .*"<think>"|and others/, (text) => text.includes('<')],
 ];
+
+/** This one excuses no chat. */
+const SPACE_EXCUSE = [/prepend_scheme "always"/, (text) => /(^|>) /.test(text)];
 
 const engine = createNativeEngine({ threads: 1 });
 const cleanUps = [];
@@ -130,25 +141,32 @@ async function ourAnswers(path) {
 
 async function compareWithLlama(t, ask, { tokenizer, expected, differences }) {
   const isReported = (pattern) => differences.some((difference) => pattern.test(difference));
-  const isExcused = (text) => EXCUSES.some(([pattern, applies]) => isReported(pattern) && applies(text));
+  const isExcused = (text, excuses = EXCUSES) =>
+    excuses.some(([pattern, applies]) => isReported(pattern) && applies(text));
+  const [, start = '', space = '', end = ''] =
+    /write a plain prompt as "(\S*)( ?)TEXT(\S*)"/.exec(differences.join('\n')) ?? [];
+  const plain = (text) => `${start}${/^$|^[ <]/.test(text) ? '' : space}${text}${end}`;
   const tokenize = async (content) => (await ask('/tokenize', { content, add_special: true })).tokens;
   for (const [index, text] of TEXTS.entries()) {
-    if (!isExcused(text)) t.deepEqual(await tokenize(text), expected.texts[index], text);
+    if (!isExcused(text, [...EXCUSES, SPACE_EXCUSE]))
+      t.deepEqual(await tokenize(plain(text)), expected.texts[index], text);
   }
 
   for (const [index, chat] of CHATS.slice(0, 2).entries()) {
     const text = await chatText(tokenizer, chat);
     if (text === null) continue;
     const { prompt } = await ask('/apply-template', { messages: chat.messages });
+    if (!isExcused(text)) t.deepEqual(await tokenize(prompt), expected.chats[index], prompt);
+    // A template may add or drop the spaces at which llama.cpp and a Metaspace step differ.
+    const bare = (chat) =>
+      (prependScheme(tokenizer) ? chat.replace(/(^|>) /g, '$1') : chat).replace(/^<s>/, '');
     // llama.cpp takes the first token out of the text if its tokenizer will put it back.
-    t.is(prompt.replace(/^<s>/, ''), text.replace(/^<s>/, ''));
-    if (!isExcused(text) && !isReported(/to a chat/))
-      t.deepEqual(await tokenize(prompt), expected.chats[index]);
+    t.is(bare(prompt), bare(text));
   }
 
   for (const [index, prompt] of PROMPTS.entries()) {
     const { tokens } = await ask('/completion', {
-      prompt,
+      prompt: plain(prompt),
       n_predict: 2,
       temperature: 0,
       return_tokens: true,

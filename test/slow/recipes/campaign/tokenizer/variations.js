@@ -17,6 +17,12 @@ const TURNS =
   '{% for turn in messages %}\n<|turn|>{{ turn.role }}\n{{ turn.content }}{{ turn.reasoning_content }}<|over|>\n' +
   '{% endfor %}\n{% if add_generation_prompt %}\n<|turn|>assistant\n{% endif %}\n';
 const TEMPLATES = {
+  textFirst:
+    "{% for turn in messages %}\n{{ '[' + turn.role + ']\n' + turn.content + eos_token }}\n{% endfor %}\n" +
+    '{% if add_generation_prompt %}\n[assistant]\n{% endif %}\n',
+  instructions:
+    "{{ bos_token }}{% for turn in messages %}{% if turn.role == 'user' %} [INST] {{ turn.content }} [/INST]" +
+    '{% else %} {{ turn.content + eos_token }}{% endif %}{% endfor %}\n',
   plain: `{{ bos_token }}${TURNS}`,
   withoutFirst: TURNS,
   toolsIsNone: `{{ bos_token }}{% if tools is none %}no tools{% else %}{{ tools | tojson }}{% endif %}${TURNS}`,
