@@ -36,6 +36,8 @@ export class LogReader {
   private lastSize = 0;
   /** False once the launch reports both its progress and its metrics itself. */
   private isWanted = true;
+  /** The newest progress, if it was read during a rest. */
+  private heldProgress: Progress | undefined;
 
   constructor(
     private readonly context: RunContext,
@@ -60,8 +62,8 @@ export class LogReader {
     });
   }
 
-  /** Commits one batch, and returns whether there is more to read. */
-  read(ended: boolean, mask: Mask): boolean {
+  /** Commits one batch, and returns whether there is more to read. While `isResting`, progress is held back. */
+  read(ended: boolean, mask: Mask, isResting: boolean): boolean {
     const { run, ledger } = this.context;
     const { launch, name: stage, own } = this.launch;
     const series = [...stageState(run, stage).metrics.keys()];
@@ -71,7 +73,10 @@ export class LogReader {
     if (!this.isWanted) return false;
     const hasMore = this.open((source) => this.parse(source, ended, mask)) ?? false;
     if (ended && !hasMore) this.parser.end();
-    const { points, progress } = this.parser.take();
+    const { points, progress = this.heldProgress } = this.parser.take();
+    // Once the log has given progress, the event files give none, so the first is not held.
+    const isHeld = isResting && this.hasProgress;
+    this.heldProgress = isHeld ? progress : undefined;
     const isExact = reportedExactly(series);
     const drafts = [
       ...(wantsMetrics ? points : []).flatMap(({ writer, step, values }) =>
@@ -81,7 +86,7 @@ export class LogReader {
           mask,
         ),
       ),
-      ...this.progressDrafts(progress),
+      ...(isHeld ? [] : this.progressDrafts(progress)),
     ];
     if (drafts.length > 0) {
       const bars = structuredClone(this.parser.state) as unknown as Json;

@@ -12,7 +12,7 @@ import { LogReader } from './log.js';
 const POLL_MS = 900;
 /** What one poll finds is read at the next, which then comes after this long. */
 const SETTLE_MS = 500;
-/** After recording something, a launch rests for a share of its age, up to a limit. That keeps the ledger small. */
+/** A log's progress rests for a share of the launch's age, up to a limit, to keep the ledger small. Metrics never wait. */
 const RESTS_PER_AGE = 100;
 const MAX_REST_MS = 5000;
 
@@ -49,16 +49,12 @@ class LaunchCurves {
       eventFiles.poll(false);
       log.poll(eventFiles.isInUse);
     }
-    if (now >= this.restsUntilMs || this.hasBacklog) {
-      const before = context.run.events;
-      this.hasBacklog = await this.read(false);
-      const restMs = Math.min(MAX_REST_MS, (now - this.sinceMs) / RESTS_PER_AGE);
-      if (context.run.events > before) this.restsUntilMs = now + restMs;
-    }
+    const [before, isResting] = [context.run.events, now < this.restsUntilMs];
+    this.hasBacklog = await this.read(false, isResting);
+    if (!isResting && context.run.events > before)
+      this.restsUntilMs = now + Math.min(MAX_REST_MS, (now - this.sinceMs) / RESTS_PER_AGE);
     // Two early polls never follow each other, or a stage that prints all the time would double the runner's turns.
-    if (isPoll)
-      this.isSettling =
-        !this.isSettling && (log.hasGrown || eventFiles.hasGrown) && now + SETTLE_MS >= this.restsUntilMs;
+    if (isPoll) this.isSettling = !this.isSettling && (log.hasGrown || eventFiles.hasGrown);
     return this.hasBacklog;
   }
 
@@ -81,13 +77,13 @@ class LaunchCurves {
       await giveWay(this.context, clock().mono_ms - began);
   }
 
-  private async read(ended: boolean): Promise<boolean> {
+  private async read(ended: boolean, isResting = false): Promise<boolean> {
     const { eventFiles, log } = this;
     const { own } = this.launch;
     const mask = ledgerMask(this.context);
     const wantsProgress = !own.progress && !log.hasProgress && !ended;
     // The log gives only what the event files do not, so they are read first.
-    return (await eventFiles.read({ ended, wantsProgress, mask })) || log.read(ended, mask);
+    return (await eventFiles.read({ ended, wantsProgress, mask })) || log.read(ended, mask, isResting);
   }
 }
 

@@ -1,5 +1,8 @@
+import { appendFileSync } from 'node:fs';
 import test from 'ava';
 import { initialState, LogParser } from '../../../dist/curves/log/parser.js';
+import { CurveWatch } from '../../../dist/daemon/curves/watch.js';
+import { launchFiles } from '../../../dist/platform/run-folder.js';
 import { given, run, say, waitFor } from '../../support/plans.js';
 import { until } from '../../support/sandbox.js';
 import { curvesOf, python } from './support.js';
@@ -211,4 +214,33 @@ test('a running stage shows its bar and curve, once each across a killed daemon,
   t.is(box.events('stage.metric').filter(({ data }) => data.writer === 'printed').length, 6);
   t.deepEqual(box.status().stages[0].metrics, { reward: 2 });
   t.is(box.status().stages[0].progress.total, 9);
+});
+
+test('an old launch records each printed metric within two polls, and its progress less often', async (t) => {
+  const box = given(t, { stages: { train: { run: waitFor('go') } } });
+  await run(box, '--detach');
+  await until(() => box.events('launch.started').length > 0);
+  const state = box.reading((reader) => reader.stateOf(box.status().id));
+  const plan = box.reading((reader) => reader.planOf(state.id));
+  const [drafts, clock] = [[], { mono_ms: 0 }];
+  const append = (_, added) => (state.events = drafts.push(...added));
+  const watch = new CurveWatch({ run: state, plan, clock: () => clock, ledger: { append } });
+  const recorded = (type) => drafts.filter((draft) => draft.type === type).length;
+  state.events = 0;
+  await watch.tend();
+  clock.mono_ms = 3_600_000;
+
+  for (let step = 1; step <= 4; step++) {
+    appendFileSync(launchFiles(state, 1).log, `step ${step}/9 loss ${step}.5\n`);
+    for (const sleepMs of [1000, 500]) {
+      clock.mono_ms += sleepMs;
+      await watch.tend();
+    }
+    t.is(recorded('stage.metric'), step);
+  }
+
+  t.is(recorded('stage.progress'), 1);
+  clock.mono_ms += 1000;
+  await watch.tend();
+  t.is(drafts.findLast(({ type }) => type === 'stage.progress').data.done, 4);
 });
