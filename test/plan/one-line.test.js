@@ -35,6 +35,11 @@ test("a command's settings are its parameters, as typed, and its interpreter's f
       seed: '1,2',
     },
     'torchrun --standalone train.py data.txt --tag a=b': { standalone: 'true', tag: 'a=b' },
+    'python train.py --lr 0.002 200': { lr: '0.002' },
+    'python train.py --seed 1 200 --decay 1e-2 30 --betas 0.9 0.99 --weights 0.5 2 --crop 0.08 1': {
+      ...{ seed: '1', decay: '1e-2' },
+      ...{ betas: '0.9 0.99', weights: '0.5 2', crop: '0.08 1' },
+    },
     'env SEED=4 python -c pass --__proto__ x': { SEED: '4' },
   };
   for (const [text, expected] of Object.entries(cases))

@@ -9,6 +9,10 @@ export interface Argument {
 
 const FLAG = /^--?([A-Za-z][\w.-]*)(?:=(.*))?$/s;
 const OVERRIDE = /^\+{0,2}([A-Za-z_][\w./@-]*)=(.*)$/s;
+const WHOLE = /^\d+$/;
+const ONE_NUMBER =
+  /^(?:lr|learning[_-]rate|seed|wd|weight[_-]decay|momentum|(?:(?:max|n|num)[_-](?:train[_-])?)?(?:epochs|steps|iters)|batch[_-]size)$/;
+const SEVERAL_NUMBERS = /(?:s|range|scale|ratio|list)$/;
 const MAX_PARAMETERS = 200;
 const MAX_LENGTH = 1000;
 
@@ -21,6 +25,17 @@ function isNumber(word: string): boolean {
   return word.trim() !== '' && !Number.isNaN(Number(word));
 }
 
+/** Only the script knows how many values a flag takes, so this goes by the flag's name and the kinds of the words. */
+function takesAnother({ name = '', values: [first] }: Argument, word: string): boolean {
+  if (first === undefined) return true;
+  // In `--lr 1e-3 data.txt` the file is no second value.
+  if (isNumber(first) !== isNumber(word)) return false;
+  if (!isNumber(word)) return true;
+  // Nor is the count in `--lr 0.002 200`, but `--loss-weights 0.5 2` has two.
+  const isCountAfterFraction = !WHOLE.test(first) && WHOLE.test(word) && Number(word) > 1;
+  return !ONE_NUMBER.test(name) && (!isCountAfterFraction || SEVERAL_NUMBERS.test(name));
+}
+
 export function argumentsOf(command: readonly string[]): Argument[] {
   const all: Argument[] = [];
   const script = command.findIndex(isScript);
@@ -30,9 +45,7 @@ export function argumentsOf(command: readonly string[]): Argument[] {
     const [, name, value] = flag ?? override ?? [];
     // `--tag a=b` is one setting, but Hydra's `--multirun lr=1,2` is two.
     const isValue = !flag && open?.values.length === 0 && !/^(m|multirun)$/.test(open.name ?? '');
-    // In `--lr 1e-3 data.txt` the file is no second value.
-    const isOtherKind = open?.values[0] !== undefined && isNumber(open.values[0]) !== isNumber(word);
-    if (index === script || word === '--' || isOtherKind) open = undefined;
+    if (index === script || word === '--' || (open && !takesAnother(open, word))) open = undefined;
     if (open && (isValue || name === undefined)) {
       open.values.push(word);
     } else {
