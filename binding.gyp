@@ -11,21 +11,19 @@
       'sources': ['native/os/exec.cc'],
     },
     {
+      'target_name': 'tritium-job-reports',
+      'includes': ['native/os/preloaded.gypi'],
+      'sources': ['native/os/job_reports.cc'],
+    },
+    {
       'target_name': 'tritium-own-writes',
-      'type': 'loadable_module',
-      # node-gyp names every module .node, and only a later condition overrides that.
-      'target_conditions': [['1==1', {'product_extension': 'so'}]],
+      'includes': ['native/os/preloaded.gypi'],
       'sources': ['native/os/own_writes.cc'],
-      # It must not load the system's libstdc++ ahead of the one that a program brings.
-      'cflags_cc!': ['-fexceptions'],
-      'cflags': ['-fno-exceptions'],
-      'ldflags': ['-Wl,--as-needed'],
-      'libraries': ['-ldl'],
     },
     {
       'target_name': 'tritium-guard',
       'type': 'executable',
-      'dependencies': ['tritium-exec', 'tritium-own-writes'],
+      'dependencies': ['tritium-exec', 'tritium-job-reports', 'tritium-own-writes'],
       'sources': [
         'native/guard/crashes.cc',
         'native/guard/heartbeat.cc',
@@ -63,6 +61,7 @@
         'native/guard/watch/kernel_kills.cc',
         'native/guard/watch/memory.cc',
         'native/guard/watch/sampler.cc',
+        'native/guard/watch/shell_jobs.cc',
         'native/guard/watch/watcher.cc',
       ],
       'libraries': ['-ldl'],

@@ -16,12 +16,6 @@ constexpr int64_t kExitWindowMs = 20'000;
 // A shell reports a child that a signal ended as 128 plus the signal.
 constexpr int kShellSignalBase = 128;
 
-int EndingSignal(int status) {
-  return WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - kShellSignalBase;
-}
-
-bool IsStopSignal(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP; }
-
 // A shell makes its background jobs ignore SIGQUIT. Their own workers inherit that.
 bool IsJob(const Process& process) {
   return process.Ignores(SIGQUIT) && (IsShell(process) || !IsWorker(process));
@@ -33,6 +27,12 @@ bool IsHelper(const Process& process) {
 }
 
 }  // namespace
+
+int EndingSignal(int status) {
+  return WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - kShellSignalBase;
+}
+
+bool IsStopSignal(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP; }
 
 // A shell's script is its last argument.
 Crashes::Crashes(const std::vector<std::string>& command)
@@ -62,27 +62,27 @@ void Crashes::NoteCommandExit() {
   }
 }
 
-bool Crashes::IsCrash(const Process& zombie, int status) {
+Crashes::Verdict Crashes::Judge(const Process& zombie, int status, bool was_signalled) {
   const Observed& seen = Find(zombie);
   const int signal = EndingSignal(status);
-  if (status == 0 || signal == SIGPIPE || seen.is_helper) return false;
-  if (MonotonicMs() - seen.adopted_ms > kExitWindowMs) return true;
+  if (status == 0 || signal == SIGPIPE || seen.is_helper) return Verdict::kHarmless;
+  if (!was_signalled && MonotonicMs() - seen.adopted_ms > kExitWindowMs) return Verdict::kCrash;
 
   const bool was_asked = IsStopSignal(signal);
-  if ((was_asked || signal == SIGKILL) && !seen.was_running) return false;
-  if (was_asked && (seen.catches_sigterm || !seen.is_writer)) return false;
-  if (seen.is_writer) return true;
+  if ((was_asked || signal == SIGKILL) && !seen.was_running) return Verdict::kHarmless;
+  if (was_asked && (seen.catches_sigterm || !seen.is_writer)) return Verdict::kHarmless;
+  if (seen.is_writer) return Verdict::kCrash;
   // A process that handles a signal may exit with any status.
-  return seen.is_job && !(WIFEXITED(status) && (seen.catches_sigterm || command_kills_));
+  if (!seen.is_job || (WIFEXITED(status) && was_signalled)) return Verdict::kHarmless;
+  return WIFEXITED(status) && (seen.catches_sigterm || command_kills_) ? Verdict::kInDoubt : Verdict::kCrash;
 }
 
-bool Crashes::IsEarlyCrash(const Process& zombie, int status) {
+bool Crashes::IsEarlyCrash(const Process& zombie, int status, bool was_signalled) {
   const Observed seen = Find(zombie);
   children_.erase({zombie.pid, zombie.started_at});
   const int signal = EndingSignal(status);
   if (status == 0 || signal == SIGPIPE || signal == SIGKILL || IsStopSignal(signal)) return false;
-  const bool may_have_been_asked = seen.was_running ? seen.catches_sigterm : command_kills_;
-  return seen.is_job && !seen.is_helper && !(WIFEXITED(status) && may_have_been_asked);
+  return seen.is_job && !seen.is_helper && !was_signalled;
 }
 
 }  // namespace guard

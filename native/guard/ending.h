@@ -31,8 +31,7 @@ struct Ending {
   bool check_skipped = false;
   // A program that outlived the command and then failed. `code` and `signal` are then that program's.
   std::optional<std::string> crashed;
-  // A background job that outlived its shell and failed while the command still ran. It puts the outputs in
-  // doubt.
+  // A background job whose failure may have gone unnoticed, or been meant. It puts the outputs in doubt.
   std::optional<std::string> crashed_early;
   // The kernel killed one of its processes for lack of memory.
   bool out_of_memory = false;

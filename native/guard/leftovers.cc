@@ -46,7 +46,7 @@ void AddFilesOpenForWriting(const Process& process, Files& files) {
 // What is known of a process and its descendants. A tree has the last role that any of its parts has.
 enum class Role {
   kHelper,      // A known monitor, a `sleep`, the reader of a pipe, or an endless loop between two turns.
-  kServer,      // A helper once it has been idle, unless it is seen writing an output.
+  kServer,      // A known server. It is a helper once it has been idle, unless it is seen writing an output.
   kBusyHelper,  // A filter that is copying data, or an endless loop in the middle of a turn.
   kUnknown,
 };
@@ -60,10 +60,9 @@ bool IsEndlessHelper(const Process& process) {
 Role RoleOf(const Process& process) {
   if (process.is_zombie || IsMonitor(process)) return Role::kHelper;
   if (IsPipeFilter(process)) return process.is_asleep ? Role::kHelper : Role::kBusyHelper;
-  // torchrun and srun listen too, but on behalf of their tasks.
   if (IsRemoteLauncher(process)) return Role::kUnknown;
   const bool is_launcher = IsLauncher(process);
-  const bool is_server = IsLibraryService(process) || (!is_launcher && process.ListensOnTcp());
+  const bool is_server = IsLibraryService(process) || IsKnownServer(process);
   Role children = Role::kHelper;
   bool has_children = false, has_endless_child = false;
   for (const Process& child : process.children) {
@@ -179,18 +178,19 @@ void Leftovers::SampleCpu(int64_t cpu_ms, int64_t now_ms) {
 }
 
 // An endless loop may copy results into an output, so it gets one whole iteration after all other work has
-// ended: from the `sleep` in which it was first seen to the next.
+// ended: from its own `sleep` to the next.
 bool Leftovers::HaveLoopsIterated(const Process& tree) {
   if (!IsEndlessLoop(tree)) {
     return std::ranges::count_if(tree.children,
                                  [&](const Process& child) { return !HaveLoopsIterated(child); }) == 0;
   }
-  pid_t sleep = 0;
-  ForEach(tree.children, [&](const Process& each) {
-    if (IsSleep(each)) sleep = each.pid;
-  });
-  return IsMonitorLoop(tree) || sleep == 0 ||
-         first_sleeps_.try_emplace(tree.pid, sleep).first->second != sleep;
+  bool is_sleeping = false;
+  ForEach(tree.children, [&](const Process& each) { is_sleeping |= IsSleep(each); });
+  if (IsMonitorLoop(tree) || !is_sleeping) return true;
+  // Any other `sleep`, as of a script that the loop calls, is in the middle of a turn.
+  const auto sleep = std::ranges::find_if(tree.children, IsTurnSleep);
+  return sleep != tree.children.end() &&
+         first_sleeps_.try_emplace(tree.pid, sleep->pid).first->second != sleep->pid;
 }
 
 Leftovers::Verdict Leftovers::Scan(const std::vector<Process>& trees) {

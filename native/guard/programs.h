@@ -23,11 +23,19 @@ bool IsRemoteLauncher(const Process& process);
 
 // Whether the process is a known dashboard, monitor or agent, which runs until killed and writes no result.
 bool IsMonitor(const Process& process);
+// The same for a command as a shell runs it, which may start with `nohup` or the like.
+bool IsMonitorCommand(const std::vector<std::string>& command);
+
+// Whether the process is a known server that listens on TCP. Listening alone shows nothing, since trainers
+// do too.
+bool IsKnownServer(const Process& process);
 
 // Whether the process runs a loop such as `while true` with no way out. The default shell names those.
 bool IsEndlessLoop(const Process& process);
 // Whether it is such a loop, and runs nothing but monitors and commands like `date`.
 bool IsMonitorLoop(const Process& process);
+// Whether the process is the `sleep` that such a loop runs once in each turn.
+bool IsTurnSleep(const Process& process);
 
 // Whether the process is a text filter, such as tee, that reads a pipe. It exits once its writer has.
 bool IsPipeFilter(const Process& process);

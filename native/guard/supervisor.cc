@@ -79,6 +79,7 @@ std::optional<Cause> Supervisor::Watch(int64_t until_ms) {
   signals_.WaitUntil(
       std::min({until_ms, terminate_at_ms_, stop_at_ms_, watcher_.start_ms(), MonotonicMs() + poll_ms}));
   watcher_.KeepSampling();
+  shell_jobs_.ReadReports();
   if (const auto warning = signals_.TakeWarning()) {
     was_warned_ |= PassOnWarning(Tree(), options_.warn_signal.value_or(*warning), options_.job);
   }
@@ -110,14 +111,18 @@ bool Supervisor::ReapNotingCrashes(Crashes& crashes) {
     const std::optional<Process> zombie = ReadProcess(ended.si_pid);
     int status = 0;
     waitpid(ended.si_pid, &status, 0);
+    const bool was_signalled = shell_jobs_.TakeSignalled(ended.si_pid);
     if (ended.si_pid == command_ && !HasExited()) {
       SetStatus(status);
       crashes.NoteCommandExit();
     } else if (!zombie || !HasResults()) {
       continue;
     } else if (!HasExited()) {
-      if (crashes.IsEarlyCrash(*zombie, status)) ending_.crashed_early = zombie->name;
-    } else if (ending_.code == 0 && crashes.IsCrash(*zombie, status)) {
+      if (crashes.IsEarlyCrash(*zombie, status, was_signalled)) ending_.crashed_early = zombie->name;
+    } else if (ending_.code == 0) {
+      const Crashes::Verdict verdict = crashes.Judge(*zombie, status, was_signalled);
+      if (verdict == Crashes::Verdict::kInDoubt) ending_.crashed_early = zombie->name;
+      if (verdict != Crashes::Verdict::kCrash) continue;
       ending_.crashed = zombie->name;
       SetStatus(status);
     }
@@ -231,13 +236,19 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
   watcher_.RestartStallTimer();
   std::optional<Cause> stop = Watch(0);
   if (options_.stop_request && ExistsNow(*options_.stop_request)) stop = Cause::kStopped;
-  if (!stop) command_ = StartCommand(command, -1, isolate_);
+  const auto prepare = [&] {
+    if (HasResults()) shell_jobs_.Attach(command);
+    if (isolate_) isolate_();
+  };
+  if (!stop) command_ = StartCommand(command, -1, prepare);
   Crashes crashes(command);
   if (!stop) stop = AwaitCommand(crashes);
   std::set<std::string> killed;
   if (!stop && !was_warned_) {
     stop = AwaitLeftovers(crashes);
     if (Reap()) killed = ProgramNames(Tree());
+    shell_jobs_.ReadReports();
+    if (shell_jobs_.failed()) ending_.crashed_early = shell_jobs_.failed();
   }
   // After a warning, an exit means "I have saved", whatever its status.
   if (!stop && was_warned_ && !is_out_of_time_) stop = Cause::kStopped;

@@ -14,6 +14,7 @@
 #include "options.h"
 #include "processes.h"
 #include "signals.h"
+#include "watch/shell_jobs.h"
 #include "watch/watcher.h"
 
 namespace guard {
@@ -49,6 +50,7 @@ class Supervisor {
   const std::function<void()> isolate_;
   Heartbeat heartbeat_;
   Watcher watcher_;
+  ShellJobs shell_jobs_;
   int64_t terminate_at_ms_;
   int64_t stop_at_ms_;
   int need_lock_ = -1;

@@ -34,7 +34,7 @@ export const exitNotes = z.object({
   check_skipped: z.boolean().optional(),
   /** The program that outlived the command and then failed. The record's status is its own. */
   crashed: text.optional(),
-  /** A background job that outlived its shell, and failed while the command still ran. */
+  /** A background job whose failure may have gone unnoticed, or been meant. */
   crashed_early: text.optional(),
   /** The kernel killed one of its processes for lack of memory. */
   out_of_memory: z.boolean().optional(),

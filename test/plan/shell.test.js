@@ -174,9 +174,12 @@ test('only a loop that cannot end is marked for the guard', (t) => {
     'while true && work; do sleep 1; done',
     'while true; work; do sleep 1; done',
     'while read line; do echo $line; done',
-    'while true; do cp a out/a; sleep 5; cp b out/b; sleep 5; done',
   ])
     t.false(isMarked(script), script);
+
+  const turn = 'while true; do for f in a b; do sleep 0; done; sleep 0.0; sleep 0.00 && false; done';
+  const shown = strictly(`sleep() { echo "$1 \${TRITIUM_TURN-}"; }; ${turn} & wait`);
+  t.is(shown.stdout, '0 \n0 \n0.0 \n0.00 1\n');
 });
 
 test('cleaning up does not fail finished work', (t) => {

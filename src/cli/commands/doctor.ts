@@ -16,6 +16,7 @@ import { printResult, type JsonFlag } from '../shared/io.js';
 const NATIVE_FILES = [
   'tritium-guard',
   'tritium-exec',
+  'tritium-job-reports.so',
   'tritium-own-writes.so',
   'tritium_os.node',
   'tritium_engine.node',

@@ -6,6 +6,8 @@ export const NOTE_JOB = 'tritium_note_job';
 export const CHECK_JOBS = 'tritium_check_jobs';
 /** Precedes the condition of a loop that can never end, and gives a background shell the name that follows it. */
 export const MARK_LOOP = 'tritium_mark_loop';
+/** Set for the `sleep` that ends each turn of such a loop. The guard waits from one to the next. */
+export const MARK_TURN = 'TRITIUM_TURN=1';
 
 /** The guard has the same list, in native/guard/programs.cc. */
 const MONITOR =
@@ -18,18 +20,12 @@ export function isMonitor(commands: readonly string[]): boolean {
   return work.length > 0 && work.every((command) => MONITOR.test(command));
 }
 
-/**
- * The name by which the guard knows an endless loop. One that does more than monitor may be copying to an output, so
- * the guard waits from one `sleep` to the next. With several, that is no whole iteration, and the loop gets no name.
- */
-export function loopName(commands: readonly string[]): string | undefined {
+/** The name by which the guard knows an endless loop. One that does more than monitor may be copying to an output. */
+export function loopName(commands: readonly string[]): string {
   const isMonitoring = (command: string): boolean =>
     MONITOR.test(command) ||
     /^(?:$|(?:sleep|date|echo|printf|true|false|:|free|df|du|ps|uptime)(?: |$))/.test(command);
-  if (commands.every(isMonitoring)) return 'monitor-loop';
-  return commands.filter((command) => /^(?:\S*\/)?sleep /.test(command)).length > 1
-    ? undefined
-    : 'endless-loop';
+  return commands.every(isMonitoring) ? 'monitor-loop' : 'endless-loop';
 }
 
 /**

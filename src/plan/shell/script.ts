@@ -1,6 +1,6 @@
 /** Parses a bash script to add the checks that `set -e` lacks. A script that cannot be parsed is left unchanged. */
 import { jobChecks, listChecks, loopChecks, RECHECK, type Edit, type List, type Operand } from './checks.js';
-import { CHECK_JOBS, loopName, MARK_LOOP, NOTE_JOB } from './jobs.js';
+import { CHECK_JOBS, loopName, MARK_LOOP, MARK_TURN, NOTE_JOB } from './jobs.js';
 
 const CLOSERS: ReadonlyMap<string, string> = new Map([
   ['{', '}'],
@@ -25,6 +25,7 @@ const ENDLESS_CONDITION = {
 /** Words by which a loop might end itself. Matched against the text, so that an unusual use errs towards "may end". */
 const MAY_END_LOOP =
   /(?<![\w./-])(?:break|exit|return|exec|p?kill|killall|eval|source|continue +\d)(?![\w./-])|(?:^|[\s;&|(])\. /;
+const SLEEP = /^(?:[\w/]*\/)?sleep +[^ (]/;
 const FUNCTION_NAME = /(?<=\bfunction\s+)[\w.:-]+|(?<![\w.:-])[\w.:-]+(?=\s*\(\s*\))/g;
 const MAX_DEPTH = 100;
 
@@ -38,8 +39,9 @@ class Scanner {
   readonly wholeCommands: string[][] = [];
   /** Where each `exit 0` starts. */
   private readonly exits: number[] = [];
-  /** The mark before the condition of each endless loop. */
+  /** The marks before the condition and the `sleep` of each endless loop. */
   private readonly loopMarks: Edit[] = [];
+  private readonly sleepMarks: Edit[] = [];
   private at = 0;
   private depth = 0;
   private hereDocuments: RegExp[] = [];
@@ -54,7 +56,7 @@ class Scanner {
     if (mayFailSilently && last.operator === undefined)
       this.edits.push({ at: last.end, text: `; ${RECHECK}` });
     if (!this.edits.some(({ text }) => text.includes(NOTE_JOB))) return;
-    this.edits.unshift(...this.exits.map((at) => ({ at, text: `${CHECK_JOBS} ` })));
+    this.edits.unshift(...this.sleepMarks, ...this.exits.map((at) => ({ at, text: `${CHECK_JOBS} ` })));
     this.edits.push(...this.loopMarks);
   }
 
@@ -168,8 +170,9 @@ class Scanner {
       const lists = this.commands(closer, word === 'if' || isLoop);
       if (neverFails && !this.mayEndLoop(this.script.slice(conditionStart, this.at))) {
         const commands = this.simpleCommands.slice(firstCommand).map((each) => each.join(' '));
-        const name = loopName(commands);
-        if (name !== undefined) this.loopMarks.push({ at: conditionStart, text: ` ${MARK_LOOP} ${name};` });
+        this.loopMarks.push({ at: conditionStart, text: ` ${MARK_LOOP} ${loopName(commands)};` });
+        const sleep = lists.flat().findLast(({ start: at }) => SLEEP.test(this.script.slice(at)));
+        if (sleep) this.sleepMarks.push({ at: sleep.start, text: `${MARK_TURN} ` });
       }
       const isLast = this.peek(/[\s;]*(?:\}|$)/y) !== undefined;
       if (closer === 'done') this.edits.push(...loopChecks(lists, start, this.at, isLast));

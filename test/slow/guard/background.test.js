@@ -108,6 +108,16 @@ test('an endless loop that copies to an output gets one more iteration after the
   t.deepEqual(box.lines('model'), FIVE_LINES);
 });
 
+test("a `sleep` in a script that an endless loop calls does not end the loop's last iteration", async (t) => {
+  const sync = `cp scratch model; test -e slept || { touch slept; ${waitFor('done')}; sleep 2; }`;
+  const copying = `touch scratch; while true; do sh sync.sh; sleep 2; done & ${waitFor('slept')}`;
+  const train = { run: `${copying}; seq 5 > scratch; touch done`, outputs: ['model'] };
+  const box = given(t, { stages: { train } }, { 'sync.sh': sync });
+
+  t.like(await run(box), { status: 0 });
+  t.deepEqual(box.lines('model'), FIVE_LINES);
+});
+
 test('monitors are ended and named without their arguments, even one that logs into the output', async (t) => {
   const helpers = './tensorboard --logdir out --token hunter2 & ./nvidia-smi -l > out/gpu.log &';
   const loop = '#!/bin/sh\nwhile :; do echo 50%; sleep 0.1; done\n';
@@ -194,7 +204,12 @@ const HARMLESS = {
 
 for (const [what, script] of Object.entries(HARMLESS)) {
   test(`the bad status of ${what} fails nothing`, async (t) => {
-    t.like(await recordOf(t, script), { cause: 'exit', code: 0, crashed: undefined });
+    t.like(await recordOf(t, script), {
+      cause: 'exit',
+      code: 0,
+      crashed: undefined,
+      crashed_early: undefined,
+    });
   });
 }
 
@@ -209,6 +224,57 @@ test('a job that outlives its shell and fails while the command runs leaves the 
   t.regex(stderr, /train exited 0, but sh had failed in the background/);
 });
 
+const GONE = 'while test -e /proc/$!; do sleep 0.05; done';
+const EXITS_1_IF_KILLED = `${python(
+  'signal.signal(signal.SIGTERM, lambda *_: os._exit(1))',
+  'open("ready", "w"); time.sleep(600)',
+)}`;
+
+/** Gives the exit record of a command in the default shell, which may call `./called`. */
+function recordOfCall(t, command, interpreter, script) {
+  const box = new Sandbox(t);
+  box.write('called', `#!/usr/bin/env ${interpreter}\nset -e\n${script}\n`);
+  box.write('gpustat', '#!/bin/sh\nexit 9\n');
+  for (const name of ['called', 'gpustat']) chmodSync(box.path(name), 0o755);
+  const argv = throughShell({ shell: 'strict' }, `echo > model; ${command}`, () => 'bash');
+  return guard(box, [...words('--run', argv), '--output', 'model']).record();
+}
+
+for (const interpreter of ['bash', 'sh']) {
+  test(`a job whose failure a ${interpreter} script swallows leaves the output in doubt`, async (t) => {
+    for (const [command, script, name] of [
+      ['./called', 'ls missing & true & wait', 'ls'],
+      [`timeout 1h ${interpreter} called & wait`, `timeout 1h false & ${GONE}`, 'timeout'],
+      ['./called', 'sleep 600 & kill $!; (false; true) & wait', interpreter],
+      ['./called', 'mistyped-program & wait', interpreter],
+    ])
+      t.like(await recordOfCall(t, command, interpreter, script), { code: 0, crashed_early: name }, script);
+  });
+
+  test(`monitors, killed jobs and foreground failures in a ${interpreter} script leave no doubt`, async (t) => {
+    const script = [
+      'PATH=. nvidia-smi -l & nohup ./gpustat & wait',
+      `${EXITS_1_IF_KILLED} & ${READY}; kill $!; wait; rm ready`,
+      `(${EXITS_1_IF_KILLED}; true) & ${READY}; pkill -P $!; wait`,
+      'false || (false) || sh -c false || echo "$(false)" | grep x || true',
+      '( (false) || false || true ) & wait; (trap "" INT; false) || true',
+      // Ordinary programs, and the script itself, have neither the library nor its pipe.
+      'test -z "$LD_PRELOAD$(printenv LD_PRELOAD; ls /proc/self/fd | grep 247)"',
+    ].join('\n');
+
+    for (const command of ['./called', './called & wait', '(exit 3) & wait $! || true'])
+      t.like(await recordOfCall(t, command, interpreter, script), { code: 0, crashed_early: undefined });
+  });
+}
+
+test('a `kill` excuses only the job that it names', async (t) => {
+  const failing = `(${AFTER_COMMAND}; exit 3) & sleep 600 & kill $!`;
+  const handling = `(trap 'exit 0' TERM; ${AFTER_COMMAND}; exit 3) &`;
+
+  for (const script of [failing, handling])
+    t.like(await recordOf(t, script), { code: 0, crashed_early: 'sh' }, script);
+});
+
 /** Runs a script in the default shell, under a guard whose clock is `speed` times as fast as the script's. */
 function hurried(t, script, speed) {
   const command = throughShell({ shell: 'strict' }, `mkdir out; echo 1 > out/model; ${script}`, () => 'bash');
@@ -217,8 +283,9 @@ function hurried(t, script, speed) {
   return guard(new Sandbox(t), flags, { under: ['faketime', '-f', `+0 x${speed}`] }).record();
 }
 
-const server = (...lines) =>
+const listener = (...lines) =>
   python('s = socket.create_server(("127.0.0.1", 0))', ...lines, 'open("ready", "w"); time.sleep(600)');
+const server = (...lines) => listener('open("/proc/self/comm", "w").write("redis-server")', ...lines);
 
 const HELPERS = {
   'a bare sleep': 'sleep 600 &',
@@ -253,9 +320,13 @@ const NOT_HELPERS = {
     `while true; do ${python('open("ready", "w"); time.sleep(600)')}; done & ${READY}`,
     ['endless-loop', 'python3'],
   ],
-  'a server that has an output open': [`${server('f = open("out/model", "a")')} & ${READY}`, ['python3']],
+  'a server that has an output open': [
+    `${server('f = open("out/model", "a")')} & ${READY}`,
+    ['redis-server'],
+  ],
+  'an unknown program that listens, and has yet to write': [`${listener()} & ${READY}`, ['python3']],
   'an srun that listens for its tasks': [
-    `${server('open("/proc/self/comm", "w").write("srun")')} & ${READY}`,
+    `${listener('open("/proc/self/comm", "w").write("srun")')} & ${READY}`,
     ['srun'],
   ],
   'a program that never stops writing': [
@@ -276,7 +347,7 @@ test('a server that was seen changing an output is no helper', async (t) => {
     'for _ in range(20): open("out/model", "a").write("1"); time.sleep(0.1)',
   ];
 
-  t.like(await hurried(t, `${server(...writes)} & ${READY}`, 100), { code: 0, unfinished: ['python3'] });
+  t.like(await hurried(t, `${server(...writes)} & ${READY}`, 100), { code: 0, unfinished: ['redis-server'] });
 });
 
 test('nothing is waited for after a failure', async (t) => {
