@@ -151,8 +151,9 @@ async function verifyStore(
     found.not_established.push('No input, output or checkpoint was read (--no-evidence).');
   const { state } = chain.catchUp();
   const displacements = new Displacements(state, audit.store);
+  const byPath = new Map(anchors.map(({ path, anchor }) => [path, anchor]));
   for (const run of runs()) {
-    await verifyRun(audit, run, { anchors, through: found.hash_linked, state, displacements }).catch(
+    await verifyRun(audit, run, { anchors: byPath, through: found.hash_linked, state, displacements }).catch(
       (error: unknown) => reportFailure(found, error, { subject: 'ledger', run: run.id }),
     );
   }
@@ -197,14 +198,16 @@ function logView(store: EventStore, { state, tree }: Replayed): LogView {
 }
 
 /** An anchor signs both the chain's hash and the tree's root, so both are checked against the same events. */
-function anchorProblem(anchor: Anchor, store: EventStore, replayed: Replayed): string | undefined {
+function anchorProblem(
+  anchor: Anchor,
+  store: EventStore,
+  replayed: Replayed,
+  view: LogView,
+): string | undefined {
   let cause = anchorMismatch(anchor, store, replayed);
   const malformed = noteProblem(() => {
     const head = parseTreeHead(anchor.head);
-    cause ??=
-      head.size === anchor.seq
-        ? headProblem(head, logView(store, replayed))
-        : 'its tree head has another size';
+    cause ??= head.size === anchor.seq ? headProblem(head, view) : 'its tree head has another size';
   });
   return cause ?? malformed;
 }
@@ -212,9 +215,11 @@ function anchorProblem(anchor: Anchor, store: EventStore, replayed: Replayed): s
 /** Skips a run folder's anchor if it is another ledger's, since another home may have taken the folder over. */
 function verifyAnchors(audit: HomeAudit, files: readonly AnchorFile[], replayed: Replayed): void {
   const { home, store, found, chain } = audit;
-  for (const { path, anchor } of files) {
+  const view = logView(store, replayed);
+  // In this order, each event is hashed once for all the anchors.
+  for (const { path, anchor } of files.toSorted((left, right) => right.anchor.seq - left.anchor.seq)) {
     if (path !== home.anchor && anchor.ledger !== found.ledger) continue;
-    const cause = anchorProblem(chain.tooNew ? { ...anchor, runs: [] } : anchor, store, replayed);
+    const cause = anchorProblem(chain.tooNew ? { ...anchor, runs: [] } : anchor, store, replayed, view);
     const message = `${home.ledger} disagrees with the anchor ${path}: ${String(cause)}`;
     if (cause === undefined) found.signed = Math.max(found.signed, anchor.seq);
     else report(found, { subject: 'anchor', path, message });

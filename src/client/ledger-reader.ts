@@ -3,7 +3,7 @@ import type { Manifest } from '../events/sources.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { DisplacedOutput } from '../evidence/displacement.js';
 import { translateCorruption } from '../ledger/database.js';
-import { findRun, liveStatus } from '../ledger/lookup.js';
+import { findRun, liveStatus, standings } from '../ledger/lookup.js';
 import { replay, type Replayed } from '../ledger/replay.js';
 import { openStore, type OpenStore, type Range } from '../ledger/store.js';
 import { witnessStatuses, type WitnessStatus } from '../ledger/witness-records.js';
@@ -12,6 +12,7 @@ import { forecastOf, type Forecast } from '../projections/history/forecast.js';
 import { blamedName } from '../projections/run/log-pointer.js';
 import type { RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
+import type { Lookup, Standing } from '../projections/table/indexes.js';
 
 /** A stage's rate comes from its last `count` progress reports, searched for `within` that many events. */
 const RECENT = { count: 200, within: 5000 };
@@ -23,11 +24,19 @@ export interface StatusQuery {
   readonly at?: number;
 }
 
+/** Some of a home's runs, and how many of each standing were left out. */
+export interface Overview {
+  readonly runs: RunStatus[];
+  readonly omitted: { readonly standing: Standing; readonly count: number }[];
+  readonly witnesses?: WitnessStatus[];
+}
+
 /** Reads a home's ledger without a daemon and without changing it. Each call sees the newest commits. */
 export class LedgerReader {
   readonly home: Home;
   private open: OpenStore | undefined;
   protected latest: Replayed | undefined;
+  private newestPage = 0;
 
   constructor(options: { readonly home?: string } = {}) {
     this.home = new Home(options.home);
@@ -44,6 +53,27 @@ export class LedgerReader {
       ),
       ...(witnesses.length > 0 && { witnesses }),
     };
+  }
+
+  /** Every run that is under way, and of the others the newest `count` in each state. */
+  overview(count: number): Overview {
+    const { state } = this.catchUp();
+    const runs = state.runs.active();
+    const omitted: Overview['omitted'] = [];
+    for (const { standing, lookup, count: total } of standings(state)) {
+      const wanted = runs.length + count;
+      for (const run of state.runs.newest(lookup)) if (runs.push(run) >= wanted) break;
+      if (total > count) omitted.push({ standing, count: total - count });
+    }
+    runs.sort((left, right) => left.createdSeq - right.createdSeq);
+    const witnesses = witnessStatuses(this.home, state.identity?.ledger);
+    return { runs: runs.map((run) => liveStatus(this.home, run)), omitted, witnesses };
+  }
+
+  /** The newest run that is in one of these indexes, and passes the test. */
+  newestIn(lookups: readonly Lookup[], test?: (run: RunState) => boolean): RunStatus | undefined {
+    const run = this.catchUp().state.runs.findNewest(lookups, test);
+    return run && liveStatus(this.home, run);
   }
 
   /** The status of the run with this id, folder or name. */
@@ -158,11 +188,16 @@ export class LedgerReader {
   }
 
   protected catchUp(): Replayed {
-    const from = this.latest;
+    const { latest } = this;
     this.latest = undefined;
     // There was no ledger at the last call, so the file has to be looked for again.
-    if (from?.head.seq === 0) this.close();
-    return (this.latest = this.reading((store) => replay(store, { from })));
+    if (latest?.head.seq === 0) this.close();
+    return (this.latest = this.reading((store) => {
+      // The daemon deletes an archive's pages some time after it has replaced them, so this moves on with it.
+      const [known, newest] = [this.newestPage, store.newestArchivePage()];
+      this.newestPage = newest;
+      return replay(store, { from: newest === known ? latest : undefined });
+    }));
   }
 
   protected reading<Result>(read: (store: OpenStore['store']) => Result): Result {

@@ -8,8 +8,12 @@ import { Glob, hasWildcard } from '../platform/files/globs.js';
 import { contains, pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
 import { KeyIndex, meets, sortRows, type RunList } from '../projections/comparing/keys.js';
+import type { Params } from '../projections/comparing/params.js';
 import { memberRows, ROW_STATES, runRow, totalsOf, type RunRow } from '../projections/comparing/rows.js';
+import { parseParams, StoredRow, storedRow } from '../projections/comparing/stored-rows.js';
+import { planOf, type BlobLookup } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
+import type { RunTable } from '../projections/table/run-table.js';
 import { runFacts } from './run-facts.js';
 import {
   listItems,
@@ -34,8 +38,11 @@ export interface RunQuery {
   readonly members?: boolean;
 }
 
+/** A run in memory, or the stored row of an archived one. */
+export type ListedRun = RunState | StoredRow;
+
 /** A filter is part of a name, a glob for names, the start of an id, a plan file, or a folder with runs in or below it. */
-function filterTest(filter: string): (run: RunState) => boolean {
+function filterTest(filter: string): (run: ListedRun) => boolean {
   if (filter === '')
     throw new TritiumError('input', 'a filter is an empty word; leave it out to list every run');
   const path = pathIdentity(filter);
@@ -74,11 +81,38 @@ function keyLookup(
   };
 }
 
+/** The stored rows of the archived runs, oldest first. Their parameters can be read for as long as `source` is open. */
+export function archivedRows(source: () => { runs: RunTable; blob: BlobLookup }): StoredRow[] {
+  const readParams = (seq: number): Params => {
+    const { runs, blob } = source();
+    return parseParams(
+      runs.part('params', seq) ?? storedRow(runs.at(seq), planOf(runs.at(seq), blob)).params,
+    );
+  };
+  const rows: StoredRow[] = [];
+  for (const [seq, text] of source().runs.parts('row'))
+    if (text !== undefined) rows.push(new StoredRow(text, seq, readParams));
+  return rows;
+}
+
+/** Every run, newest first. `archived` may have been read before some of its runs changed. */
+export function listedRuns(runs: RunTable, archived: readonly StoredRow[]): ListedRun[] {
+  const held = runs.heldRuns();
+  const changed = new Set(held.map(({ createdSeq }) => createdSeq));
+  const all = [...archived.filter(({ createdSeq }) => !changed.has(createdSeq)), ...held];
+  return all.sort((left, right) => right.createdSeq - left.createdSeq);
+}
+
+/** Whether a stored row is all that is needed. It has no members' rows, and no results from a recipe's records. */
+export function isWholeRow(run: ListedRun, withMembers: boolean): run is StoredRow {
+  return run instanceof StoredRow && run.recipe === null && (!withMembers || run.members === 0);
+}
+
 /** Where a query finds its rows. */
 export interface RowSource {
   /** Newest first. */
-  readonly runs: readonly RunState[];
-  readonly rowsOf: (run: RunState, withMembers: boolean) => readonly RunRow[];
+  readonly runs: readonly ListedRun[];
+  readonly rowsOf: (run: ListedRun, withMembers: boolean) => readonly RunRow[];
   /** A further test that rows must pass. */
   readonly keeps?: (row: RunRow) => boolean;
 }
@@ -89,7 +123,9 @@ export function selectRuns(query: RunQuery, { runs, rowsOf, keeps = () => true }
   const since = query.since === undefined ? -Infinity : parseInstant(query.since, '--since', now);
   const [states, tests] = [statesIn(query.state), (query.filters ?? []).map(filterTest)];
   const named = runs.filter(
-    (run) => run.createdAt >= since && (tests.length === 0 || tests.some((test) => test(run))),
+    (run) =>
+      (run instanceof StoredRow ? run.startedAt : run.createdAt) >= since &&
+      (tests.length === 0 || tests.some((test) => test(run))),
   );
   const candidates = named
     .flatMap((run) => rowsOf(run, query.members ?? false))
@@ -117,14 +153,23 @@ export function selectRuns(query: RunQuery, { runs, rowsOf, keeps = () => true }
   };
 }
 
-export function listRuns(query: RunQuery, home = new Home()): Promise<RunList> {
-  return withStore(home, (store) =>
-    selectRuns(query, {
-      runs: [...replay(store).state.runs.values()].reverse(),
-      rowsOf(run, withMembers) {
-        const facts = runFacts(home, store, run);
-        return withMembers ? memberRows(facts) : [runRow(facts)];
-      },
-    }),
-  );
+/** The rows' parameters can be read only within `use`. */
+export function listRuns<Result>(
+  query: RunQuery,
+  use: (list: RunList) => Result | Promise<Result>,
+  home = new Home(),
+): Promise<Result> {
+  return withStore(home, (store) => {
+    const { runs } = replay(store).state;
+    const listed = listedRuns(
+      runs,
+      archivedRows(() => ({ runs, blob: store.blobs.json })),
+    );
+    const rowsOf = (run: ListedRun, withMembers: boolean): RunRow[] => {
+      if (isWholeRow(run, withMembers)) return [run];
+      const facts = runFacts(home, store, runs.at(run.createdSeq));
+      return withMembers ? memberRows(facts) : [runRow(facts)];
+    };
+    return use(selectRuns(query, { runs: listed, rowsOf }));
+  });
 }

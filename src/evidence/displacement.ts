@@ -16,6 +16,7 @@ import {
 import { sealedOutputs } from '../projections/run/evidence.js';
 import { policyOf } from '../projections/run/policy.js';
 import type { LedgerState, RunState } from '../projections/run/state.js';
+import { overlapping } from '../projections/table/indexes.js';
 import { entryOf } from './recovery-folder.js';
 
 /** Where a sealed output of a superseded run is. `verify`, `status` and `audit why` print these with `--json`. */
@@ -115,11 +116,16 @@ export class Displacements {
     const recorded = this.state.runs.get(run.id) ?? run;
     const folderOf = ({ folder, folderId }: RunState): string =>
       folder === recorded.folder || folderId === recorded.folderId ? run.folder : folder;
-    const mayMeet = (other: RunState): boolean =>
-      overlap(folderOf(other), run.folder) || [run, other].some((each) => policyOf(each).writesOutsideFolder);
-    const others = [...this.state.runs.values()].filter(
-      (other) => (other.closed?.seq ?? Infinity) > (run.closed?.seq ?? 0) && mayMeet(other),
-    );
+    const { runs } = this.state;
+    const near = policyOf(run).writesOutsideFolder
+      ? [...runs.values()]
+      : runs.find(
+          ['flag', 'writes outside'],
+          ['folder', recorded.folder],
+          ['folder', recorded.folderId],
+          ...overlapping('folder', [run.folder]),
+        );
+    const others = near.filter((other) => (other.closed?.seq ?? Infinity) > (run.closed?.seq ?? 0));
     const events = others
       .flatMap((other) => this.eventsOf(other).map((event) => ({ event, folder: folderOf(other) })))
       .filter(({ event }) => event.seq > (run.closed?.seq ?? 0))

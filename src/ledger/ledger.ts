@@ -5,6 +5,7 @@ import { errorMessage, TritiumError } from '../errors.js';
 import { canonicalForm } from '../events/canonical.js';
 import { currentVersion } from '../events/upcast.js';
 import { draftProblem } from '../events/validate.js';
+import type { RunMarks } from '../events/values.js';
 import type { Draft, LedgerEvent } from '../events/vocabulary.js';
 import type { Clock } from '../platform/clock.js';
 import { makeFolder, syncPath, writeDurably } from '../platform/files/durable.js';
@@ -15,13 +16,14 @@ import { folderAnchorPath, isFolder, makePrivateFolder } from '../platform/run-f
 import { marksOf } from '../projections/run/budget.js';
 import { evolve } from '../projections/run/fold.js';
 import { endorsementText, keyAt } from '../projections/run/keys.js';
-import { standingOutcome, type LedgerState, type RunState } from '../projections/run/state.js';
+import { isOver, type LedgerState, type RunState } from '../projections/run/state.js';
 import { blake3Hex, MAX_BODY_BYTES, type Head, type StoredEvent } from '../proofs/chain.js';
 import { leafHash } from '../proofs/merkle.js';
 import type { Signer } from '../proofs/signed-note.js';
 import { ANCHOR } from '../proofs/statements.js';
 import type { TiledTree } from '../proofs/tiled-tree.js';
 import { signTreeHead, type TreeHead } from '../proofs/tree-head.js';
+import { writeSnapshot } from './archive/save.js';
 import { Blobs } from './blobs.js';
 import {
   migrate,
@@ -33,14 +35,8 @@ import {
 } from './database.js';
 import { createSigner, destroyRetiredKeys, loadSigner } from './keys.js';
 import { commitStatement } from './last-commit.js';
-import type { Replayed } from './replay.js';
-import {
-  encodeSnapshot,
-  isSnapshotDue,
-  SNAPSHOT_VERSION,
-  snapshotStatement,
-  type SnapshotMark,
-} from './snapshots.js';
+import { archiveOf, readArchiveFrom, type Replayed } from './replay.js';
+import { isSnapshotDue, type SnapshotMark } from './snapshots.js';
 import { EventStore } from './store.js';
 
 /** A draft with the run that it belongs to, or null for the ledger's own. */
@@ -68,6 +64,9 @@ export class Ledger {
   private signed: TreeHead | undefined;
   private snapshot: SnapshotMark;
   private fileStamp: string;
+  /** What the home's anchor says of each unfinished run, and the runs that have changed since it was written. */
+  private readonly unfinished = new Map<string, RunMarks>();
+  private readonly unanchored = new Set<string>();
 
   private constructor(
     readonly home: Home,
@@ -78,8 +77,11 @@ export class Ledger {
   ) {
     ({ state: this.state, tree: this.tree, head: this.head } = replayed);
     this.store = new EventStore(db, new Blobs(home.blobs));
+    readArchiveFrom(this.store, this.state);
+    for (const run of this.state.runs.find(['flag', 'unfinished'])) this.unfinished.set(run.id, marksOf(run));
     this.committed = this.commits.asObservable();
-    const stored = this.store.snapshot();
+    // A snapshot that the replay did not start from is as good as none.
+    const stored = archiveOf(this.state) && this.store.snapshot();
     this.snapshot = { seq: Math.min(stored?.seq ?? 0, this.head.seq), size: stored?.state.length ?? 0 };
     const insert = rowInserter(db);
     const sign = db.prepare('REPLACE INTO last_commit VALUES (1, ?)');
@@ -105,6 +107,7 @@ export class Ledger {
       const ledger = new Ledger(home, db, signer, clock, replayed);
       if (key === undefined) ledger.commit(initialEvents(signer));
       ledger.anchor();
+      ledger.stopOnFailure(() => ledger.saveSnapshotIfDue(0));
       destroyRetiredKeys(home, ledger.state);
       return ledger;
     } catch (error) {
@@ -140,8 +143,8 @@ export class Ledger {
       this.commitTimes.next(performance.now() - began);
       for (const { body } of rows) this.tree.append(leafHash(body));
       this.head = head;
-      if (isSnapshotDue(this.snapshot, head.seq, rows.length)) this.saveSnapshot();
-      this.fileStamp = this.readFileStamp();
+      for (const { event } of rows) if (event.run !== null) this.unanchored.add(event.run);
+      this.saveSnapshotIfDue(rows.length);
     });
     this.commits.next(rows.map(({ event }) => event));
   }
@@ -150,25 +153,28 @@ export class Ledger {
   anchor(run?: RunState): void {
     if (this.broken) throw this.broken;
     const head = signTreeHead({ size: this.tree.size, root: this.tree.root() }, this.signer);
-    const sign = (runs: readonly RunState[]): string => {
+    const sign = (runs: RunMarks[]): string => {
       const { name: ledger, verifierKey: public_key } = this.signer;
       const body = { ledger, public_key, ...this.head, head: head.note, at: this.clock().wall };
-      return ANCHOR.sign({ ...body, runs: runs.map(marksOf) }, this.signer);
+      return ANCHOR.sign({ ...body, runs }, this.signer);
     };
-    const unfinished = [...this.state.runs.values()].filter(
-      (each) => each.closed === null && standingOutcome(each) !== 'completed',
-    );
+    for (const id of this.unanchored) {
+      const changed = this.state.runs.get(id);
+      if (changed && !isOver(changed)) this.unfinished.set(id, marksOf(changed));
+      else this.unfinished.delete(id);
+    }
+    this.unanchored.clear();
     this.stopOnFailure(() => {
       if (!existsSync(this.home.path)) throw new Error('the home was deleted');
       makeFolder(this.home.anchors, 0o700);
-      writeDurably(this.home.anchor, sign(unfinished), 0o600);
+      writeDurably(this.home.anchor, sign([...this.unfinished.values()]), 0o600);
     });
     this.signed = head;
     this.anchored.next(head);
     if (run && isFolder(run.folder)) {
       withFolderUmask(run.folder, () => {
         makePrivateFolder(run.folder);
-        writeDurably(folderAnchorPath(run), sign([run]));
+        writeDurably(folderAnchorPath(run), sign([marksOf(run)]));
       });
     }
   }
@@ -232,16 +238,15 @@ export class Ledger {
     });
   }
 
+  private saveSnapshotIfDue(committed: number): void {
+    if (isSnapshotDue(this.snapshot, this.head.seq, committed)) this.saveSnapshot();
+    this.fileStamp = this.readFileStamp();
+  }
+
   private saveSnapshot(): void {
-    const state = encodeSnapshot(this);
-    const note = this.signer.sign(snapshotStatement(this.head, state));
-    this.db.transaction(() => {
-      this.db.exec('DELETE FROM snapshots');
-      this.db
-        .prepare('INSERT INTO snapshots VALUES (?, ?, ?, ?)')
-        .run(this.head.seq, SNAPSHOT_VERSION, state, note);
-    })();
-    this.snapshot = { seq: this.head.seq, size: state.length };
+    const { state, tree, head, store, signer } = this;
+    const size = writeSnapshot(this.db, { state, tree, head, store, signer });
+    this.snapshot = { seq: head.seq, size: size ?? this.snapshot.size };
   }
 
   /** A failed commit may or may not be on disk. Only a fresh replay can tell, so nothing is retried here. */

@@ -6,7 +6,7 @@ import { isLocked } from '../platform/files/locks.js';
 import { isSameFolder } from '../platform/files/mounts.js';
 import { entryExists, joinUnnormalised, pathIdentity } from '../platform/files/paths.js';
 import type { Home } from '../platform/home.js';
-import { isFolder, launchFiles } from '../platform/run-folder.js';
+import { folderIdentity, isFolder, launchFiles } from '../platform/run-folder.js';
 import {
   openAttempt,
   openLaunches,
@@ -15,6 +15,7 @@ import {
   type RunState,
 } from '../projections/run/state.js';
 import { statusOf, type RunStatus } from '../projections/status.js';
+import { hasOwnFolder, type Lookup, type Standing } from '../projections/table/indexes.js';
 
 const MIN_ID_PREFIX = 4;
 
@@ -24,8 +25,53 @@ function isAt(run: RunState, path: string): boolean {
   return isSource || [run.folder, dirname(source)].some((folder) => isSameFolder(folder, path));
 }
 
-function hasOwnFolder({ recipe, source }: RunState): boolean {
-  return recipe === null && dirname(source) !== '.';
+/** The lookups for the runs that `reference` may mean, which resolves to `path`: those that own their files, and all. */
+function lookupsFor(reference: string, path: string): { owners: Lookup[]; all: Lookup[] } {
+  const [id, parentId] = [path, dirname(path)].map((each) => (isFolder(each) ? folderIdentity(each) : '-'));
+  const plan = `${String(parentId)}/${basename(path)}`;
+  return {
+    owners: [
+      ['owner', reference],
+      ['owner', path],
+      ['owner', plan],
+      ['owner', { prefix: `${String(id)}/` }],
+    ],
+    all: [
+      ['name', reference],
+      ['folder', path],
+      ['folder', String(id)],
+      ['plan', plan],
+    ],
+  };
+}
+
+/** A run that was started again gives its name and folder to the new one. */
+function currentOf(matches: readonly RunState[]): RunState[] {
+  return matches.some(ownsItsFiles) ? matches.filter(ownsItsFiles) : matches.slice(-1);
+}
+
+function runsMeant({ runs }: LedgerState, reference: string, path: string): RunState[] {
+  // A plan file or its folder stands for the run that works there, before any that has a folder of its own.
+  const isInPlace = (run: RunState): boolean =>
+    run.name === reference || (!hasOwnFolder(run) && isAt(run, path));
+  const isThere = (run: RunState): boolean => isAt(run, path);
+  const { owners, all } = lookupsFor(reference, path);
+  const ofFile: Lookup = ['times', { prefix: `${path}\0` }];
+  const searches = [
+    () => runs.findAny(owners).filter(isInPlace),
+    () => [runs.findNewest(all, isInPlace) ?? []].flat(),
+    () => runs.find(ofFile).filter(isInPlace),
+    () => runs.find(...all, ofFile, ['project', path]).filter(isThere),
+    // No index knows where a link to a plan file leads now, or a link that has replaced a run's folder.
+    () => (entryExists(path) ? [...runs.values()].filter(isInPlace) : []),
+    () => (entryExists(path) ? [...runs.values()].filter(isThere) : []),
+    () => (reference.length >= MIN_ID_PREFIX ? runs.find(['id', { prefix: reference }]) : []),
+  ];
+  for (const search of searches) {
+    const found = search();
+    if (found.length > 0) return currentOf(found);
+  }
+  return [];
 }
 
 /** Finds a run by `reference`: an id or a prefix of one, a name, a folder, or a plan or config file. */
@@ -35,17 +81,7 @@ export function findRun(state: LedgerState, reference: string, cwd = process.cwd
     throw new TritiumError('input', 'the run is named by an empty word; `tritium status` lists the runs');
   const exact = state.runs.get(reference);
   if (exact) return exact;
-  const path = pathIdentity(reference, cwd);
-  const runs = [...state.runs.values()];
-  const tests = [
-    // A plan file or its folder stands for the run that works there, before any that has a folder of its own.
-    (run: RunState) => run.name === reference || (isAt(run, path) && !hasOwnFolder(run)),
-    (run: RunState) => isAt(run, path),
-    (run: RunState) => reference.length >= MIN_ID_PREFIX && run.id.startsWith(reference),
-  ];
-  const matches = tests.map((test) => runs.filter(test)).find((found) => found.length > 0) ?? [];
-  // A run that was started again gives its name and folder to the new one.
-  const current = matches.some(ownsItsFiles) ? matches.filter(ownsItsFiles) : matches.slice(-1);
+  const current = runsMeant(state, reference, pathIdentity(reference, cwd));
   const [run, other] = current;
   if (!run)
     throw new TritiumError(
@@ -60,6 +96,17 @@ export function findRun(state: LedgerState, reference: string, cwd = process.cwd
     'input',
     `"${reference}" names ${current.length} runs; use one of their ids: ${choices}`,
   );
+}
+
+/** Counts the runs at rest by their standing, without reading any. */
+export function standings({ runs }: LedgerState): { standing: Standing; count: number; lookup: Lookup }[] {
+  const counts = new Map<string, number>();
+  for (const [value] of runs.indexed('standing')) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return [...counts].map(([value, count]) => ({
+    standing: JSON.parse(value) as Standing,
+    count,
+    lookup: ['standing', value],
+  }));
 }
 
 /** Returns the open launches that are still alive. A job counts until it has left an exit record. */

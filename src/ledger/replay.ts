@@ -5,12 +5,14 @@ import type { LedgerEvent } from '../events/vocabulary.js';
 import { evolve } from '../projections/run/fold.js';
 import { isKeyEvent, keyAt } from '../projections/run/keys.js';
 import { IllegalEvent, type BlobLookup } from '../projections/run/rules.js';
-import { emptyState, type LedgerState } from '../projections/run/state.js';
+import type { LedgerState, RunState } from '../projections/run/state.js';
+import { emptyState, RunTable } from '../projections/table/run-table.js';
 import { alteredEvent, EMPTY_HEAD, followChain, followLink, type Head } from '../proofs/chain.js';
 import { leafHash, type SpanHasher } from '../proofs/merkle.js';
 import { TiledTree } from '../proofs/tiled-tree.js';
+import { StoredArchive, type ArchiveMark } from './archive/archive.js';
 import type { HashedTile } from './reader-thread.js';
-import { decodeSnapshot, isSignedSnapshot, type Folded } from './snapshots.js';
+import { decodeState, isSignedSnapshot, type Folded, type Snapshot } from './snapshots.js';
 import type { EventStore } from './store.js';
 
 export interface Replayed extends Folded {
@@ -52,6 +54,29 @@ function keyByOwnEvents(store: EventStore, through: number): string | undefined 
   }
 }
 
+function runsAt(store: EventStore, head: Head): Iterable<RunState> {
+  const replayed = replay(store, { from: emptyReplay(), through: head.seq });
+  if (replayed.head.hash !== head.hash)
+    throw alteredEvent(head.seq, 'it is not the one that the snapshot names');
+  return replayed.state.runs.values();
+}
+
+/** `head` is the event of the snapshot that has `mark`. */
+export function openArchive(store: EventStore, mark: ArchiveMark, head: Head): StoredArchive {
+  return new StoredArchive(store, mark, head, runsAt);
+}
+
+/** Undefined if the state was folded from the first event, or its archive was found damaged. */
+export function archiveOf({ runs }: LedgerState): StoredArchive | undefined {
+  return runs.archive instanceof StoredArchive ? runs.archive : undefined;
+}
+
+/** A state reads archived runs through the store that it came from. Call this to use it with another. */
+export function readArchiveFrom(store: EventStore, state: LedgerState): void {
+  const archive = archiveOf(state);
+  if (archive) archive.store = store;
+}
+
 function fromSnapshot(store: EventStore, through: number): Replayed {
   const snapshot = store.snapshot();
   const hash = snapshot && snapshot.seq <= through ? store.hashAt(snapshot.seq) : undefined;
@@ -59,9 +84,11 @@ function fromSnapshot(store: EventStore, through: number): Replayed {
   const head = { seq: snapshot.seq, hash };
   const key = keyByOwnEvents(store, head.seq);
   if (!isSignedSnapshot(snapshot, head, key)) return emptyReplay();
-  const folded = decodeSnapshot(snapshot.state);
+  const { state, active, runCount, archive, tree } = decodeState(snapshot.state) as Snapshot;
   // Anchors are checked against the key in the state, so that must be the key which signed the snapshot.
-  return keyAt(folded.state) === key ? { ...folded, head } : emptyReplay();
+  if (keyAt(state) !== key) return emptyReplay();
+  const runs = new RunTable(active, openArchive(store, archive, head), runCount);
+  return { state: { ...state, runs }, tree: TiledTree.decode(tree), head };
 }
 
 /** Folds a stored event. Throws `AlteredEvent` if no honest daemon could have written it. */
@@ -96,6 +123,7 @@ export function replay(store: EventStore, options: ReplayOptions = {}): Replayed
   const { through, from, inspect, keysOnly } = options;
   const start = from ?? fromSnapshot(store, through ?? Infinity);
   const { state, tree } = start;
+  readArchiveFrom(store, state);
   let { head } = start;
   for (const row of store.rows({ after: head.seq > 0 ? head.seq : undefined, through })) {
     const event = followChain(head, row);

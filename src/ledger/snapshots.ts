@@ -1,11 +1,12 @@
 /** The folded state and tree, stored so that a start need not replay every event. It is signed, so it cannot be forged. */
-import type { LedgerState } from '../projections/run/state.js';
+import type { LedgerState, RunState } from '../projections/run/state.js';
 import { digestOf, type Head } from '../proofs/chain.js';
 import { NoteError, openNote } from '../proofs/signed-note.js';
-import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';
+import type { EncodedTree, TiledTree } from '../proofs/tiled-tree.js';
+import type { ArchiveMark } from './archive/archive.js';
 
-/** Raise this when the state's shape or the fold changes. Older snapshots are then ignored. */
-export const SNAPSHOT_VERSION = 12;
+/** Raise this when the state's shape, the fold, or what the archive holds of a run changes. Older snapshots are then ignored. */
+export const SNAPSHOT_VERSION = 14;
 
 const MAX_EVENTS_BEHIND = 5000;
 const MAX_EVENTS_BEHIND_WHEN_QUIET = 200;
@@ -38,8 +39,29 @@ export interface Folded {
   readonly tree: TiledTree;
 }
 
-export function encodeSnapshot({ state, tree }: Folded): string {
-  return JSON.stringify({ state, tree: tree.encode() }, (_key, value: unknown) => {
+/** A snapshot's contents. It has only the active runs, and the others are in the archive. */
+export interface Snapshot {
+  readonly state: Omit<LedgerState, 'runs'>;
+  readonly active: readonly RunState[];
+  readonly runCount: number;
+  readonly archive: ArchiveMark;
+  readonly tree: EncodedTree;
+}
+
+export function encodeSnapshot({ state: { runs, ...state }, tree }: Folded, archive: ArchiveMark): string {
+  const snapshot: Snapshot = {
+    state,
+    active: runs.active(),
+    runCount: runs.size,
+    archive,
+    tree: tree.encode(),
+  };
+  return encodeState(snapshot);
+}
+
+/** JSON, with maps and sets. */
+export function encodeState(state: object): string {
+  return JSON.stringify(state, (_key, value: unknown) => {
     if (value instanceof Map) return { $map: [...value] };
     return value instanceof Set ? { $set: [...value] } : value;
   });
@@ -55,9 +77,8 @@ function revive(parsed: unknown): unknown {
   return object.$set ? new Set(object.$set) : object;
 }
 
-export function decodeSnapshot(text: string): Folded {
-  const { state, tree } = revive(JSON.parse(text)) as { state: LedgerState; tree: EncodedTree };
-  return { state, tree: TiledTree.decode(tree) };
+export function decodeState(text: string): unknown {
+  return revive(JSON.parse(text));
 }
 
 /** The text that the ledger's key signs. */

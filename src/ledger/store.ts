@@ -1,4 +1,6 @@
 import { existsSync } from 'node:fs';
+import type Database from 'better-sqlite3';
+import { errorCode } from '../errors.js';
 import { upcast } from '../events/upcast.js';
 import type { EventData, EventType, LedgerEvent } from '../events/vocabulary.js';
 import type { Home } from '../platform/home.js';
@@ -43,6 +45,8 @@ interface JoinedRows {
 
 /** The queries over a ledger. They read in pages, so none holds a statement open while its caller works. */
 export class EventStore {
+  private pageQuery: Database.Statement<[number], Buffer> | undefined;
+
   constructor(
     private readonly db: Connection,
     readonly blobs: Blobs,
@@ -188,6 +192,36 @@ export class EventStore {
         'SELECT seq, state, note FROM snapshots WHERE version = ? ORDER BY seq DESC',
       )
       .get(SNAPSHOT_VERSION);
+  }
+
+  /** Undefined if there is no such page, or SQLite finds it damaged. */
+  archivePage(row: number): Buffer | undefined {
+    try {
+      this.pageQuery ??= this.db
+        .prepare<[number], Buffer>('SELECT CAST(page AS BLOB) FROM archive WHERE id = ?')
+        .pluck();
+      return this.pageQuery.get(row);
+    } catch (error) {
+      if (/^SQLITE_(CORRUPT|ERROR)/.test(errorCode(error) ?? '')) return undefined;
+      throw error;
+    }
+  }
+
+  /** It changes whenever the archive does. */
+  newestArchivePage(): number {
+    if (!this.hasTable('archive')) return 0;
+    return this.db.prepare<[], number | null>('SELECT max(id) FROM archive').pluck().get() ?? 0;
+  }
+
+  /** The ids of the runs that have an event in this range. */
+  runsWithin({ after, through }: Required<Range>): string[] {
+    const query = 'SELECT DISTINCT +run FROM events WHERE seq > ? AND seq <= ? AND +run IS NOT NULL';
+    return this.db.prepare<[number, number], string>(query).pluck().all(after, through);
+  }
+
+  /** All that `read` reads is of one instant, whatever is committed meanwhile. */
+  atOneInstant<Result>(read: () => Result): Result {
+    return this.db.transaction(read)();
   }
 
   schemaDifferences(): ReturnType<typeof schemaDifferences> {

@@ -120,6 +120,11 @@ function runState(run: RunState, { driven, guarded }: Liveness): RunStatus['stat
   return (launches.length > 0 ? launches.every(isQueued) : run.waiting) ? 'queued' : 'running';
 }
 
+/** The run's state by the ledger alone, which is all there is to know of a run at rest. */
+export function recordedState(run: RunState): RunStatus['state'] {
+  return runState(run, assumedLiveness(run));
+}
+
 function launchStatus(run: RunState, launch: Launch, sinceTickMs: number): StageStatus['launch'] {
   const { allowance_ms, grace_ms, bound } = launch;
   const ms = chargedMs(run, launch) + sinceTickMs;

@@ -6,6 +6,7 @@ import { HASH_BYTES, leftWidth, nodeHash, TreeEdge, type Span, type SpanHasher }
 
 export const TILE_LEAVES = 1024;
 const MAX_CACHED_TILES = 4;
+const MAX_CACHED_SUBTREES = 8192;
 
 export interface EncodedTree {
   readonly size: number;
@@ -79,12 +80,19 @@ export class TiledTree {
       if (!leaf) throw new RangeError(`the tree has no leaf ${index}`);
       return leaf;
     };
+    // The trees of nearby sizes share nearly all their subtrees.
+    const subtrees = new Map<string, Buffer>();
     const hashOf: SpanHasher = ({ start, end }) => {
       if (end - start <= 1) return leafAt(start);
       const isTile = end - start === TILE_LEAVES && start % TILE_LEAVES === 0 && end <= this.size;
       if (isTile) return hashAt(this.tiles, start / TILE_LEAVES);
       const middle = start + leftWidth(end - start);
-      return nodeHash(hashOf({ start, end: middle }), hashOf({ start: middle, end }));
+      const key = `${start} ${end}`;
+      const hash =
+        subtrees.get(key) ?? nodeHash(hashOf({ start, end: middle }), hashOf({ start: middle, end }));
+      if (subtrees.size >= MAX_CACHED_SUBTREES) subtrees.clear();
+      subtrees.set(key, hash);
+      return hash;
     };
     return hashOf;
   }

@@ -123,7 +123,7 @@ export function* sealedWithSameOutputs(
   blob: BlobLookup,
 ): Generator<RunStage> {
   const paths = taker.stage.outputs.map(({ path }) => path);
-  for (const run of [...state.runs.values()].reverse()) {
+  for (const run of state.runs.newest(['output', paths[0] ?? ''])) {
     if (run === taker.run || run.recipe !== null || run.amending) continue;
     for (const { name, state: standing, outputs } of run.stages.values()) {
       const matches = outputs.length === paths.length && outputs.every(({ path }, at) => path === paths[at]);

@@ -44,15 +44,15 @@ export function withheldDigests(
   shown: readonly RunState[],
   blob: BlobLookup,
 ): Map<string, 'holdout' | 'secret'> {
-  const all = [...runs.values()];
-  // A run notes its holdouts at its first launch. Reading every plan would take too long.
-  const holders = [...all.filter((run) => run.holdouts.size > 0 || run.launchCount === 0), ...shown];
+  const holders = [...runs.find(['flag', 'may have holdouts']), ...shown];
   const holdouts = holders.flatMap((run) => [...frozenHoldouts(run, planOf(run, blob)), ...run.looks]);
   const distinct = new Map(holdouts.map((each) => [each.digest, each]));
   const files = [...distinct.values()].flatMap((each) => nonEmptyFiles(each, blob));
   return new Map<string, 'holdout' | 'secret'>([
     ...files.map(({ digest }) => [digest, 'holdout'] as const),
-    ...all.flatMap(({ secretFiles }) => [...secretFiles].map((digest) => [digest, 'secret'] as const)),
+    ...runs
+      .find(['flag', 'has secret files'])
+      .flatMap(({ secretFiles }) => [...secretFiles].map((digest) => [digest, 'secret'] as const)),
   ]);
 }
 

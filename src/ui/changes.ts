@@ -18,8 +18,7 @@ export class Changes {
   private readonly pages = new Set<ServerResponse>();
   private readonly changed = new Set<string>();
   /** What each run and the home looked like at the last poll. */
-  private readonly eventCounts = new Map<string, number>();
-  private looks = new Map<RunState, string>();
+  private looks = new Map<string, string>();
   private homeLook = '';
   private head = -1;
   private sentAt = 0;
@@ -67,19 +66,14 @@ export class Changes {
   }
 
   private findChangedRuns(): void {
-    const { ledger, eventCounts, changed } = this;
-    let open = [...this.looks.keys()];
-    if (ledger.head() !== this.head) {
-      this.head = ledger.head();
-      const runs = [...ledger.state.runs.values()];
-      open = runs.filter((run) => openAttempt(run) ?? run.launches.size > 0);
-      for (const { id, events } of runs) {
-        if (eventCounts.get(id) !== events) changed.add(id);
-        eventCounts.set(id, events);
-      }
-    }
-    const looks = new Map(open.map((run) => [run, this.lookOf(run)]));
-    for (const [run, look] of looks) if (look !== this.looks.get(run)) changed.add(run.id);
+    const { ledger, changed } = this;
+    const [after, through] = [this.head, (this.head = ledger.head())];
+    // With no page open there is no one to tell, and the first page is told of every run.
+    if (this.pages.size > 0 && through > after)
+      for (const id of ledger.store.runsWithin({ after, through })) changed.add(id);
+    const open = ledger.state.runs.active().filter((run) => openAttempt(run) ?? run.launches.size > 0);
+    const looks = new Map(open.map((run) => [run.id, this.lookOf(run)]));
+    for (const [id, look] of looks) if (look !== this.looks.get(id)) changed.add(id);
     this.looks = looks;
   }
 

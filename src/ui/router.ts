@@ -29,7 +29,7 @@ const ANSWERS: {
 
 /** Masks recognisable tokens, and the `secrets` of every run under way. The daemon forgets the others. */
 function homeMask({ ledger }: Context): Mask {
-  const open = [...ledger.state.runs.values()].filter(openAttempt);
+  const open = ledger.state.runs.active().filter(openAttempt);
   return maskOf(open.flatMap(({ id }) => secretValues(ledger.home, id)));
 }
 

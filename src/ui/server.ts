@@ -50,7 +50,7 @@ async function listen(server: Server, host: string, port: number | undefined): P
 function prepare({ ledger, rows }: Context): void {
   try {
     ledger.refresh();
-    for (const run of ledger.state.runs.values()) rows.of(run, false);
+    for (const run of rows.listed()) rows.ofListed(run, false);
   } catch (error) {
     if (!expectedFailure(error)) throw error;
   }

@@ -82,8 +82,9 @@ export function fitRows<Item>(
   rows: number,
   rank: (item: Item, index: number) => number,
   stateOf: (item: Item) => string,
+  omitted: readonly (readonly [state: string, count: number])[] = [],
 ): { shown: Item[]; rest: Line[] } {
-  if (items.length <= rows) return { shown: [...items], rest: [] };
+  if (items.length <= rows && omitted.length === 0) return { shown: [...items], rest: [] };
   const ranked = items
     .map((item, index) => ({ item, rank: rank(item, index) }))
     .sort((a, b) => a.rank - b.rank);
@@ -91,10 +92,12 @@ export function fitRows<Item>(
   const counts = new Map<string, number>();
   for (const item of items)
     if (!kept.has(item)) counts.set(stateOf(item), (counts.get(stateOf(item)) ?? 0) + 1);
+  for (const [state, count] of omitted) counts.set(state, (counts.get(state) ?? 0) + count);
+  const total = [...counts.values()].reduce((sum, count) => sum + count, 0);
   const others = [...counts]
     .map(([state, count]) => `${counts.size > 1 ? count : 'all'} ${state}`)
     .join(', ');
-  const rest = counts.size > 0 ? [[`  (--all shows ${items.length - kept.size} more: ${others})`]] : [];
+  const rest = counts.size > 0 ? [[`  (--all shows ${total} more: ${others})`]] : [];
   return { shown: items.filter((item) => kept.has(item)), rest };
 }
 

@@ -5,6 +5,7 @@ import type { Forecast } from '../projections/history/forecast.js';
 import { doubtCause } from '../projections/run/doubt.js';
 import { briefMessage } from '../projections/run/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
+import type { Standing } from '../projections/table/indexes.js';
 import { RECIPES } from '../recipes/index.js';
 import { changeText } from './environment.js';
 import { counted, formatSeconds } from './format.js';
@@ -50,8 +51,12 @@ export interface RunDetails {
 }
 
 /** The state to show. JSON reports every closed run as `cancelled`, but the screen says how it was closed. */
+function standingText([state, closed]: Standing): string {
+  return closed === null || closed === 'cancelled' ? state : closed;
+}
+
 function displayState({ state, closed }: RunStatus): string {
-  return closed && closed.as !== 'cancelled' ? closed.as : state;
+  return standingText([state, (closed?.as ?? null) as Standing[1]]);
 }
 
 function sealedCount({ stages }: RunStatus): number {
@@ -249,8 +254,13 @@ function summaryLines(run: RunStatus, lookups: RunLookups, columns: number): Lin
   ];
 }
 
-/** Shows many runs. If not all fit, those that are running or need attention take priority. */
-export function runsView(runs: readonly RunStatus[], lookups: RunLookups, { columns, rows }: Screen): Line[] {
+/** Shows many runs. If not all fit, those that are running or need attention take priority. `omitted` counts further runs. */
+export function runsView(
+  runs: readonly RunStatus[],
+  lookups: RunLookups,
+  { columns, rows }: Screen,
+  omitted: readonly { standing: Standing; count: number }[] = [],
+): Line[] {
   const byUrgency = runs.toReversed().sort((left, right) => urgencyOf(left) - urgencyOf(right));
   const [first] = byUrgency;
   if (!first) {
@@ -269,7 +279,8 @@ export function runsView(runs: readonly RunStatus[], lookups: RunLookups, { colu
   }
   const ranks = new Map(byUrgency.map((run, rank) => [run, rank]));
   const tableRows = free - (notes.length > 0 ? notes.length + 1 : 0);
-  const { shown, rest } = fitRows(runs, tableRows, (run) => ranks.get(run) ?? 0, displayState);
+  const further = omitted.map(({ standing, count }) => [standingText(standing), count] as const);
+  const { shown, rest } = fitRows(runs, tableRows, (run) => ranks.get(run) ?? 0, displayState, further);
   const above = paragraphs([...tableLines(shown, lookups, columns), ...rest], notes);
   return paragraphs(
     above.map((line) => truncateLine(line, columns)),

@@ -75,7 +75,7 @@ test('a ledger of an older schema is read as it is, and only a writer migrates i
   ledger.close();
   const forger = new Forger(box.home);
   const bodies = forger.bodies();
-  forger.sql('DROP TABLE snapshots; DROP TABLE last_commit; PRAGMA user_version = 1');
+  forger.sql('DROP TABLE snapshots; DROP TABLE last_commit; DROP TABLE archive; PRAGMA user_version = 1');
   const version = () => forger.sql((db) => db.pragma('user_version', { simple: true }));
   const current = new Database(':memory:');
   migrate(current);

@@ -6,7 +6,7 @@ import { draftProblem } from '../../dist/events/validate.js';
 import { planSubmission } from '../../dist/plan/load.js';
 import { tickTo } from '../../dist/projections/run/budget.js';
 import { evolve } from '../../dist/projections/run/fold.js';
-import { emptyState } from '../../dist/projections/run/state.js';
+import { emptyState } from '../../dist/projections/table/run-table.js';
 import { allowanceFor, budgetTerms } from '../../dist/scheduler/allowance.js';
 import { decide } from '../../dist/scheduler/decide.js';
 import { verdictOf } from '../../dist/scheduler/verdict.js';

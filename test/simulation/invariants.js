@@ -1,6 +1,6 @@
 /** Holds each event, as it is written, to the truth. Only `passedOver` and the comparison with a replay use a projection. */
 import { evolve } from '../../dist/projections/run/fold.js';
-import { emptyState } from '../../dist/projections/run/state.js';
+import { emptyState } from '../../dist/projections/table/run-table.js';
 import { digestOf } from '../../dist/proofs/chain.js';
 import { fileOf, INPUT } from './plans.js';
 

@@ -6,7 +6,8 @@ import type { BlobSource } from '../../ledger/blobs.js';
 import { foldStored, foldWithGaps } from '../../ledger/replay.js';
 import { isKeyEvent } from '../../projections/run/keys.js';
 import { planOf } from '../../projections/run/rules.js';
-import { emptyState, type LedgerState, type RunState } from '../../projections/run/state.js';
+import { type LedgerState, type RunState } from '../../projections/run/state.js';
+import { emptyState } from '../../projections/table/run-table.js';
 import {
   alteredEvent,
   blake3Hex,

@@ -4,15 +4,14 @@ import { TritiumError } from '../../errors.js';
 import { isRoutine } from '../../events/routine.js';
 import { unsignedTip } from '../../ledger/last-commit.js';
 import { emptyReplay, replay, replayTile, type Inspector, type Replayed } from '../../ledger/replay.js';
-import { encodeSnapshot, isSignedSnapshot } from '../../ledger/snapshots.js';
 import type { EventStore } from '../../ledger/store.js';
 import { hashedTiles, structuralProblem } from '../../ledger/threads.js';
-import { keyAt } from '../../projections/run/keys.js';
 import { AlteredEvent } from '../../proofs/chain.js';
 import { TILE_LEAVES } from '../../proofs/tiled-tree.js';
 import type { RulesByRecipe } from '../../recipes/recipe.js';
 import { report, type Verification } from '../findings.js';
 import { eventChecker } from './events.js';
+import { agreesWithReplay, readSnapshot } from './snapshot.js';
 
 /** Shorter ledgers are checked on one thread, since starting another costs as much as some thousands of events. */
 const MIN_EVENTS_FOR_THREADS = 16 * TILE_LEAVES;
@@ -68,13 +67,12 @@ export class ChainCheck {
 
   /** Replays the whole ledger and compares the snapshot with it. Call this first. */
   async replayAll(): Promise<Replayed> {
-    const snapshot = this.store.snapshot();
+    const snapshot = readSnapshot(this.store);
     const through = snapshot?.seq ?? this.store.tip().seq;
     if (through >= MIN_EVENTS_FOR_THREADS) await this.replayInParallel(through);
     if (!snapshot) return this.catchUp();
     const replayed = this.advance(snapshot.seq);
-    const genuine = isSignedSnapshot(snapshot, replayed.head, keyAt(replayed.state));
-    const agrees = genuine && snapshot.state === encodeSnapshot(replayed);
+    const agrees = !this.tooNew && agreesWithReplay(snapshot, replayed, this.store.blobs.json);
     const whole = this.catchUp();
     if (!agrees && !this.tooNew) {
       const message = `the snapshot at event ${snapshot.seq} disagrees with a replay; it is safe to delete the rows of the snapshots table`;

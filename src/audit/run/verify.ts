@@ -1,8 +1,9 @@
 /** Locates the runs of a home, and checks each one's records and files. */
 import { TritiumError } from '../../errors.js';
+import type { Anchor } from '../../events/statements.js';
 import { isSuperseded, type Displacements } from '../../evidence/displacement.js';
 import { bothDigestsOf } from '../../evidence/files.js';
-import { readAnchor, type AnchorFile } from '../../ledger/anchors.js';
+import { readAnchor } from '../../ledger/anchors.js';
 import { findRun } from '../../ledger/lookup.js';
 import { reportOf } from '../../ledger/report-file.js';
 import { pathIdentity } from '../../platform/files/paths.js';
@@ -66,8 +67,8 @@ export function chosenRuns(state: LedgerState, { run, dir }: RunOptions): Locate
 }
 
 /** Whether the folder at the run's path still belongs to the run. */
-function hasItsFolder(run: RunState, anchors: readonly AnchorFile[]): boolean {
-  const anchor = anchors.find(({ path }) => path === folderAnchorPath(run))?.anchor;
+function hasItsFolder(run: RunState, anchors: ReadonlyMap<string, Anchor>): boolean {
+  const anchor = anchors.get(folderAnchorPath(run));
   return anchor
     ? anchor.runs[0]?.run === run.id
     : isFolder(run.folder) && folderIdentity(run.folder) === run.folderId;
@@ -114,7 +115,12 @@ export function reportRunWithoutFiles(found: Verification, run: RunState): void 
 export async function verifyRun(
   audit: Audit,
   run: LocatedRun,
-  home: { anchors: readonly AnchorFile[]; through: number; state: LedgerState; displacements: Displacements },
+  home: {
+    anchors: ReadonlyMap<string, Anchor>;
+    through: number;
+    state: LedgerState;
+    displacements: Displacements;
+  },
 ): Promise<void> {
   const { store, found, options } = audit;
   const { id, folder } = run;

@@ -61,16 +61,19 @@ export async function describeCommand(command: Command): Promise<CommandSpec> {
   };
 }
 
-async function readRuns(run?: string): Promise<RunStatus[]> {
+async function readRuns(run: string): Promise<RunStatus[]> {
   const { withReader } = await import('../../client/ledger-reader.js');
   return withReader((reader) => reader.status({ run }).runs);
 }
 
 /** Offers names. Ids are offered where several runs share a name, or where the prefix matches no name. */
 async function runCandidates(prefix: string): Promise<Answer> {
-  const all = await readRuns();
-  const current = all.filter(({ closed }) => closed === null || closed.as === 'cancelled');
-  const isShared = (name: string): boolean => current.filter((run) => run.name === name).length > 1;
+  const { listRuns } = await import('../../client/list-runs.js');
+  const all = await listRuns({}, ({ rows }) => rows.toReversed());
+  const current = all.filter(({ closed }) => closed === null || closed === 'cancelled');
+  const counts = new Map<string, number>();
+  for (const { name } of current) counts.set(name, (counts.get(name) ?? 0) + 1);
+  const isShared = (name: string): boolean => counts.get(name) !== 1;
   const named = current
     .map(({ id, name, state, folder }): Candidate =>
       isShared(name) ? [id, `${name} in ${folder}`] : [name, state],
@@ -89,7 +92,7 @@ function listCandidates(words: readonly string[], prefix: string): Answer {
 
 async function keyTitles(): Promise<string[]> {
   const { listRuns } = await import('../../client/list-runs.js');
-  return (await listRuns({})).index.titles();
+  return listRuns({}, ({ index }) => index.titles());
 }
 
 async function valueCandidates(value: Value, prefix: string, run: string | undefined): Promise<Answer> {

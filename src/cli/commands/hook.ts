@@ -75,8 +75,13 @@ async function hook(
 ): Promise<void> {
   const home = new Home();
   const settings = entryExists(home.settings) ? loadSettings(home.settings) : {};
-  const { state } = await withStore(home, (store) => replay(store));
-  const runs = reference === undefined ? [...state.runs.values()] : [findRun(state, reference)];
+  const runs = await withStore(home, (store) => {
+    const { state } = replay(store);
+    if (reference !== undefined) return [findRun(state, reference)];
+    return flags.test
+      ? [...state.runs.values()]
+      : state.runs.find(['flag', 'active'], ['hookedAt', { prefix: '' }]);
+  });
   if (flags.test) return testHook(runs.at(-1), flags);
   const status = hookStatus(home.settings, settings, runs);
   printResult(flags, status, () => hookView(status));

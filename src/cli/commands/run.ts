@@ -31,15 +31,17 @@ function frozenSubmission(path: string, name: string | undefined): Promise<Submi
   const [folder, key] = [runFolder(path, name), basename(path)];
   return withReader((reader) => {
     const anchored = readAnchor(folderAnchorPath({ folder, key }))?.anchor.runs[0]?.run;
-    const known = reader.status().runs;
     const run =
-      known.find(({ id }) => id === anchored) ??
-      known.findLast((each) => each.folder === folder && basename(each.source) === key);
+      reader.newestIn([['id', anchored ?? '']]) ??
+      reader.newestIn([['folder', folder]], (each) => basename(each.source) === key);
     if (run) return { ...reader.submissionOf(run.id), folder };
     // Its name, id or own folder serves as well as its plan file.
-    const isNamed = (each: RunStatus): boolean =>
-      [each.name, each.id].includes(path) || each.folder === pathIdentity(path);
-    if (name === undefined && known.some((each) => each.recipe === null && isNamed(each)))
+    const named = [
+      ['name', path],
+      ['id', path],
+      ['folder', pathIdentity(path)],
+    ] as const;
+    if (name === undefined && reader.newestIn(named, ({ recipe }) => recipe === null))
       return reader.submissionOf(path);
     throw new TritiumError(
       'input',

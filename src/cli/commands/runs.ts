@@ -42,9 +42,11 @@ function noteSharedNames({ asked, index }: RunList, { sort = [], where = [] }: F
 }
 
 async function runs(filters: readonly string[], flags: Flags): Promise<void> {
-  const list = await listRuns({ ...flags, filters });
-  noteSharedNames(list, flags);
-  process.stdout.write(await listText(list, flags));
+  const text = await listRuns({ ...flags, filters }, (list) => {
+    noteSharedNames(list, flags);
+    return listText(list, flags);
+  });
+  process.stdout.write(text);
 }
 
 export const examples = [

@@ -1,7 +1,7 @@
 /** Prompts and scripts call `status` often, and loading is most of its time, so it imports as little as it can. */
 import { existsSync } from 'node:fs';
 import { Option, type Command } from 'commander';
-import { withReader, type LedgerReader } from '../../client/ledger-reader.js';
+import { withReader, type LedgerReader, type Overview } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import type { RunStatus } from '../../projections/status.js';
 import { printableJson } from '../../views/format.js';
@@ -23,6 +23,8 @@ import { RUN, wholeNumber, type JsonFlag } from '../shared/io.js';
 
 /** Rows left for the typed command above the output, and the next prompt below it. */
 const PROMPT_ROWS = 2;
+/** A pipe has no height, but a list of all that a home has ever run would bury what matters. */
+const PIPED_TABLE_ROWS = 40;
 const WATCH_INTERVAL_MS = 1000;
 const [CURSOR_HOME, ERASE_REST_OF_LINE, ERASE_BELOW] = ['\x1b[H', '\x1b[K', '\x1b[J'];
 
@@ -32,7 +34,17 @@ interface Flags extends JsonFlag {
   readonly at?: number;
 }
 
-type Status = ReturnType<LedgerReader['status']>;
+type Status = ReturnType<LedgerReader['status']> & Partial<Pick<Overview, 'omitted'>>;
+
+function tableRows({ rows }: Screen): number {
+  return rows === Infinity ? PIPED_TABLE_ROWS : rows;
+}
+
+/** Reads only the runs that the screen can show, unless every one is wanted. */
+function readStatus(reader: LedgerReader, run: string | undefined, { at, all, json }: Flags): Status {
+  if (run !== undefined || at !== undefined || all || json) return reader.status({ run, at });
+  return reader.overview(Math.max(2, tableRows(screenOf(process.stdout))));
+}
 
 function checkLedger(reader: LedgerReader, at: number | undefined): void {
   if (existsSync(reader.home.anchor) && reader.head() === 0) {
@@ -64,7 +76,7 @@ async function runDetails(reader: LedgerReader, run: RunStatus, isPast: boolean)
 }
 
 async function layOut(reader: LedgerReader, status: Status, screen: Screen, isPast = false): Promise<Line[]> {
-  const { runs, witnesses = [] } = status;
+  const { runs, omitted, witnesses = [] } = status;
   const footer = witnesses.map((witness) => [witnessLine(witness)]);
   const footerRows = footer.length > 0 ? heightOf(footer, screen.columns) + 1 : 0;
   const body = { ...screen, rows: screen.rows - footerRows };
@@ -75,7 +87,8 @@ async function layOut(reader: LedgerReader, status: Status, screen: Screen, isPa
     reference: (run: RunStatus) => runReference(reader, run),
     forecast: (run: RunStatus) => (isPast ? null : reader.forecastOf(run)),
   };
-  return paragraphs(runsView(runs, lookups, body), footer);
+  const table = omitted ? { ...body, rows: tableRows(body) } : body;
+  return paragraphs(runsView(runs, lookups, table, omitted), footer);
 }
 
 function asText(lines: readonly Line[], colour: boolean, ending = ''): string {
@@ -115,7 +128,7 @@ async function watchStatus(reader: LedgerReader, run: string | undefined, json =
     return `${asText(await layOut(reader, status, screenOf(process.stdout)), false)}\n`;
   };
   for (let shown = ''; ; await new Promise((resolve) => setTimeout(resolve, WATCH_INTERVAL_MS))) {
-    const status = reader.status({ run });
+    const status = readStatus(reader, run, { json });
     const isLast = !status.runs.some(({ state }) => state === 'running' || state === 'queued');
     const text = await render(status, isLast);
     // Scroll the screen's previous contents away, so that the first frame does not erase them.
@@ -129,7 +142,7 @@ function showStatus(run: string | undefined, { at, watch, all, json }: Flags): P
   return withReader(async (reader) => {
     checkLedger(reader, at);
     if (watch) return watchStatus(reader, run, json);
-    const [status, isPast] = [reader.status({ run, at }), at !== undefined];
+    const [status, isPast] = [readStatus(reader, run, { at, all, json }), at !== undefined];
     const { columns, rows, colour } = screenOf(process.stdout);
     const size = all ? { columns: Infinity, rows: Infinity } : { columns, rows: rows - PROMPT_ROWS };
     process.stdout.write(

@@ -8,7 +8,7 @@ export function findRunBefore(state: LedgerState, reference: string, path: strin
   try {
     return findRun(state, reference);
   } catch (error) {
-    if (![...state.runs.values()].some(({ id, name }) => path === id || path === name)) throw error;
+    if (state.runs.find(['id', path], ['name', path]).length === 0) throw error;
     throw new TritiumError(
       'input',
       `the run comes before the path; write ${shellPath(path)} ${shellPath(reference)}`,

@@ -8,6 +8,7 @@ import { folderIdentity, isFolder } from '../../platform/run-folder.js';
 import { policyOf } from '../../projections/run/policy.js';
 import { planOf } from '../../projections/run/rules.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
+import { ANYWHERE, overlapping } from '../../projections/table/indexes.js';
 import type { Scope } from '../requests/scope.js';
 import { worksIn } from './folder-facts.js';
 
@@ -18,10 +19,13 @@ function findConflicts(
   own?: RunState,
 ): { run: RunState; path: string }[] {
   const wanted = new PathIndex<string>();
-  for (const path of claimedPaths(plan)) wanted.add(pathIdentity(path, folder), path);
+  const places = new Map(claimedPaths(plan).map((path) => [pathIdentity(path, folder), path]));
+  if (places.size === 0) return [];
+  for (const [place, path] of places) wanted.add(place, path);
   const folderId = folderIdentity(folder);
-  return [...ledger.state.runs.values()].flatMap((run) => {
-    if (run === own || !ownsItsFiles(run)) return [];
+  const near = overlapping('claim', [...places.keys()]);
+  return ledger.state.runs.findAny([['claim', ANYWHERE], ['claim', folderId], ...near]).flatMap((run) => {
+    if (run === own) return [];
     const theirFolder = worksIn(run, folder, folderId) ? folder : run.folder;
     const mayOverlap =
       policyOf(run).writesOutsideFolder || policyOf(plan).writesOutsideFolder || overlap(theirFolder, folder);

@@ -36,8 +36,11 @@ export function gatherFolderFacts(ledger: Ledger, { folder, key }: Submission): 
   const folderId = folderIdentity(folder);
   const file = readAnchor(folderAnchorPath({ folder, key }));
   const marks = file?.anchor.runs[0];
-  const candidates = [...runs.values()].filter((run) => run.key === key || run.id === marks?.run);
-  const runsHere = new Set(candidates.filter((run) => worksIn(run, folder, folderId)).map(({ id }) => id));
+  const isHere = (run: RunState): boolean => worksIn(run, folder, folderId);
+  const newestHere = (place: string): RunState | undefined =>
+    runs.findNewest([['plan', `${place}/${key}`]], isHere);
+  const candidates = [newestHere(folder), newestHere(folderId), marks && runs.get(marks.run)];
+  const runsHere = new Set(candidates.flatMap((run) => (run && isHere(run) ? run.id : [])));
   if (!file || !marks) return { folderId, runsHere };
   const mismatch = anchorRefusal(ledger, folder, file);
   const elsewhere = mismatch || runsHere.has(marks.run) ? undefined : runs.get(marks.run);

@@ -1,11 +1,11 @@
 /** Watches sealed outputs while the daemon runs, and records any change to them. */
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { watch } from 'chokidar';
-import { auditTime, filter, interval, startWith, Subject, Subscription } from 'rxjs';
-import { PathIndex } from '../../plan/layout.js';
+import { auditTime, filter, interval, Subject, Subscription, tap, timer } from 'rxjs';
 import { readTextIfPresent } from '../../platform/files/durable.js';
 import { pathsBehind } from '../../platform/files/links.js';
 import { isUtf8Path } from '../../platform/files/names.js';
-import { overlap, pathIdentity } from '../../platform/files/paths.js';
+import { joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
 import { sealedOutputs, type SealedOutput } from '../../projections/run/evidence.js';
 import { isCovered, type ListedFile } from '../../projections/run/listings.js';
@@ -13,6 +13,7 @@ import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import { forRun, type Context } from '../context.js';
 import { toFailure } from '../log.js';
 import { inspectOutput } from './checks.js';
+import { WatchedPlaces } from './watched-places.js';
 
 const SETTLE_MS = 250;
 /** inotify watches are scarce. The newest runs get them, and a sweep by `stat` covers all the rest. */
@@ -28,54 +29,63 @@ const REWATCH_EVENTS = new Set([
   'run.closed',
   'run.moved',
 ]);
+const NEWEST_SEALED = ['sealedAt', { prefix: '' }] as const;
 
+/** It names its run by `createdSeq`, so that no finished run stays in memory. */
 interface RunOutput {
-  readonly run: RunState;
+  readonly run: number;
   readonly output: SealedOutput;
 }
 
-/** The part of a folder's listing that is cached in memory. */
-interface ListingSummary {
+interface Candidate extends RunOutput {
   readonly files: number;
   readonly coveredLinks: readonly ListedFile[];
+  /** While it is watched: its own path, and where its links lead. */
+  places?: readonly string[];
+}
+
+interface WatchedRun {
+  readonly latestAt: number;
+  /** By folder, path and digest. */
+  readonly candidates: ReadonlyMap<string, Candidate>;
 }
 
 export class EvidenceWatch {
   private readonly watcher = watch([], { ignoreInitial: true, followSymlinks: false });
   private readonly subscriptions = new Subscription();
   private readonly suspected = new Subject<void>();
-  private readonly suspects = new Map<string, RunOutput>();
-  private watched = new Map<string, RunOutput>();
-  private index = new PathIndex<string>();
-  /** Where the links in watched folders lead, with the folders that depend on each target. */
-  private targets = new Map<string, string[]>();
-  private readonly summaries = new Map<string, ListingSummary>();
+  private readonly suspects = new Set<RunOutput>();
+  private readonly changedRuns = new Set<string>();
+  private readonly runs = new Map<number, WatchedRun>();
+  private readonly places = new WatchedPlaces<Candidate>();
+  private room = MAX_WATCHED_FILES;
   private inspecting = false;
+  private sweeping = false;
 
   constructor(private readonly context: Context) {
     // Raw events also come for an edit that put the size and mtime back, which chokidar's own filter drops.
     this.watcher.on('raw', (_event, _name, details) =>
-      this.suspect((details as { watchedPath: string }).watchedPath),
+      this.suspect(this.places.near((details as { watchedPath: string }).watchedPath)),
     );
-    this.watcher.on('all', (_event, path) => this.suspect(path));
+    this.watcher.on('all', (_event, path) => this.suspect(this.places.near(path)));
     this.watcher.on('error', (error) =>
       context.log('warning', `sealed evidence is now checked only by the sweep: ${String(error)}`),
     );
     const rewatches = context.ledger.committed.pipe(
-      filter((events) => events.some(({ type }) => REWATCH_EVENTS.has(type))),
+      tap((events) => {
+        for (const { type, run } of events)
+          if (run !== null && REWATCH_EVENTS.has(type)) this.changedRuns.add(run);
+      }),
+      filter(() => this.changedRuns.size > 0),
+      auditTime(SETTLE_MS),
     );
     const whenLedgerFails = (): void => this.subscriptions.unsubscribe();
-    this.subscriptions.add(
-      rewatches
-        .pipe(startWith(null), auditTime(SETTLE_MS))
-        .subscribe({ next: () => this.rewatch(), error: whenLedgerFails }),
-    );
+    this.subscriptions.add(rewatches.subscribe({ next: () => this.rewatch(), error: whenLedgerFails }));
+    this.subscriptions.add(timer(SETTLE_MS).subscribe(() => void this.watchNewest()));
     this.subscriptions.add(
       this.suspected.pipe(auditTime(SETTLE_MS)).subscribe(() => void this.inspectSuspects()),
     );
-    this.subscriptions.add(
-      interval(SWEEP_EVERY_MS).subscribe(() => this.suspectAll(this.allSealedOutputs())),
-    );
+    this.subscriptions.add(interval(SWEEP_EVERY_MS).subscribe(() => void this.sweep()));
   }
 
   async close(): Promise<void> {
@@ -84,98 +94,146 @@ export class EvidenceWatch {
     await this.watcher.close();
   }
 
-  private allSealedOutputs(): [string, RunOutput][] {
-    const newestFirst = [...this.context.ledger.state.runs.values()]
-      .filter(ownsItsFiles)
-      .sort((a, b) => b.latestAt - a.latestAt);
-    return newestFirst.flatMap((run) =>
-      sealedOutputs(run).map((output): [string, RunOutput] => [
-        pathIdentity(output.path, run.folder),
-        { run, output },
-      ]),
-    );
+  private warn(what: string, error: unknown): void {
+    this.context.log('warning', `cannot ${what}: ${toFailure(error, this.context.log).message}`);
   }
 
-  private summarize({ kind, digest }: SealedOutput): ListingSummary {
-    if (kind === 'file') return { files: 1, coveredLinks: [] };
-    let summary = this.summaries.get(digest);
-    if (!summary) {
-      const listing = JSON.parse(this.context.ledger.store.blobs.text(digest)) as ListedFile[];
-      const coveredLinks = listing.filter((file) => file.link !== undefined && isCovered(file));
-      this.summaries.set(digest, (summary = { files: listing.length, coveredLinks }));
-    }
-    return summary;
+  private candidateFor(run: RunState, output: SealedOutput): Candidate {
+    if (output.kind === 'file') return { run: run.createdSeq, output, files: 1, coveredLinks: [] };
+    const listing = JSON.parse(this.context.ledger.store.blobs.text(output.digest)) as ListedFile[];
+    const coveredLinks = listing.filter((file) => file.link !== undefined && isCovered(file));
+    return { run: run.createdSeq, output, files: listing.length, coveredLinks };
   }
 
-  private linkTargets(watched: ReadonlyMap<string, RunOutput>): Map<string, string[]> {
-    const targets = new Map<string, string[]>();
-    for (const [folder, { output }] of watched) {
-      for (const { path, link = '' } of this.summarize(output).coveredLinks) {
-        // chokidar takes only UTF-8 names. The sweep covers the others.
-        for (const place of pathsBehind(`${folder}/${path}`, link).filter(isUtf8Path))
-          targets.set(place, [...(targets.get(place) ?? []), folder]);
+  /** Gives the watches that are free to the newest runs that have none. */
+  private async watchNewest(): Promise<void> {
+    try {
+      let count = 0;
+      for (const run of this.context.ledger.state.runs.newest(NEWEST_SEALED)) {
+        if (this.room === 0 || ++count > MAX_WATCHED_FILES) return;
+        this.watchRun(run, { mayEvict: false });
+        await yieldToLoop();
+        if (this.subscriptions.closed) return;
       }
+    } catch (error) {
+      this.warn('watch sealed evidence', error);
     }
-    return targets;
   }
 
   private rewatch(): void {
-    try {
-      let room = MAX_WATCHED_FILES;
-      const fits = ({ output }: RunOutput): boolean =>
-        room > 0 && this.summarize(output).files <= room && (room -= this.summarize(output).files) >= 0;
-      const wanted = new Map(this.allSealedOutputs().filter(([, sealed]) => fits(sealed)));
-      const added = [...wanted].filter(
-        ([path, { output }]) => this.watched.get(path)?.output.digest !== output.digest,
-      );
-      const targets = this.linkTargets(wanted);
-      const before = [...this.watched.keys(), ...this.targets.keys()];
-      // Unwatching a path also disables the watches above and below it.
-      const kept = new PathIndex<true>();
-      for (const path of [...wanted.keys(), ...targets.keys()]) kept.add(path, true);
-      this.watcher.unwatch(before.filter((path) => !kept.overlapping(path)));
-      const newTargets = [...targets.keys()].filter((place) => !this.targets.has(place));
-      this.watcher.add([...added.map(([path]) => path), ...newTargets]);
-      this.watched = wanted;
-      this.targets = targets;
-      this.index = new PathIndex();
-      for (const path of wanted.keys()) this.index.add(path, path);
-      // An output may have changed between its seal and the start of its watch.
-      this.suspectAll(added);
-    } catch (error) {
-      this.context.log(
-        'warning',
-        `cannot watch sealed evidence: ${toFailure(error, this.context.log).message}`,
-      );
+    for (const id of this.changedRuns) {
+      this.changedRuns.delete(id);
+      try {
+        const run = this.context.ledger.state.runs.get(id);
+        if (run) this.watchRun(run, { mayEvict: true });
+      } catch (error) {
+        this.warn('watch sealed evidence', error);
+      }
     }
   }
 
-  private suspect(changed: string): void {
-    const linking = [...this.targets].flatMap(([place, folders]) => (overlap(place, changed) ? folders : []));
-    for (const path of [this.index.overlapping(changed), ...linking]) {
-      const sealed = path === undefined ? undefined : this.watched.get(path);
-      if (path !== undefined && sealed) this.suspectAll([[path, sealed]]);
+  /** Brings one run's watches up to date. With `mayEvict`, it takes those of the oldest runs if it needs more. */
+  private watchRun(run: RunState, { mayEvict }: { readonly mayEvict: boolean }): void {
+    const before = this.runs.get(run.createdSeq)?.candidates ?? new Map<string, Candidate>();
+    const candidates = new Map<string, Candidate>();
+    for (const output of ownsItsFiles(run) ? sealedOutputs(run) : []) {
+      const key = `${run.folder} ${output.stage} ${output.path} ${output.digest}`;
+      candidates.set(key, before.get(key) ?? this.candidateFor(run, output));
     }
+    for (const [key, candidate] of before) if (!candidates.has(key)) this.unwatch(candidate);
+    this.runs.delete(run.createdSeq);
+    let own = 0;
+    for (const candidate of candidates.values()) {
+      if (own + candidate.files > MAX_WATCHED_FILES) continue;
+      if (!candidate.places) {
+        while (mayEvict && candidate.files > this.room && this.runs.size > 0) this.evictOldest();
+        if (candidate.files > this.room) continue;
+        this.watch(candidate, run.folder);
+      }
+      own += candidate.files;
+    }
+    if (candidates.size > 0) this.runs.set(run.createdSeq, { latestAt: run.latestAt, candidates });
   }
 
-  private suspectAll(entries: readonly [string, RunOutput][]): void {
-    for (const [path, sealed] of entries) this.suspects.set(path, sealed);
-    this.suspected.next();
+  private evictOldest(): void {
+    let oldest = { seq: 0, latestAt: Infinity };
+    this.runs.forEach(({ latestAt }, seq) => {
+      if (latestAt < oldest.latestAt) oldest = { seq, latestAt };
+    });
+    for (const candidate of this.runs.get(oldest.seq)?.candidates.values() ?? []) this.unwatch(candidate);
+    this.runs.delete(oldest.seq);
+  }
+
+  private watch(candidate: Candidate, folder: string): void {
+    const own = pathIdentity(candidate.output.path, folder);
+    const targets = candidate.coveredLinks.flatMap(({ path, link = '' }) =>
+      pathsBehind(`${own}/${path}`, link),
+    );
+    // chokidar takes only UTF-8 names. The sweep covers the others.
+    candidate.places = [own, ...new Set(targets.filter(isUtf8Path))];
+    this.room -= candidate.files;
+    for (const place of candidate.places) this.places.add(place, candidate);
+    this.watcher.add([...candidate.places]);
+    // An output may have changed between its seal and the start of its watch.
+    this.suspect([candidate]);
+  }
+
+  private unwatch(candidate: Candidate): void {
+    const { places } = candidate;
+    if (!places) return;
+    candidate.places = undefined;
+    this.room += candidate.files;
+    for (const place of places) this.places.remove(place, candidate);
+    // Unwatching a path also disables the watches above and below it.
+    this.watcher.unwatch(places.filter((place) => !this.places.overlaps(place)));
+  }
+
+  private suspect(outputs: readonly RunOutput[]): void {
+    for (const each of outputs) this.suspects.add(each);
+    if (outputs.length > 0) this.suspected.next();
   }
 
   private async inspectSuspects(): Promise<void> {
     if (this.inspecting) return;
     this.inspecting = true;
-    for (const [path, { run, output }] of this.suspects) {
-      this.suspects.delete(path);
-      try {
-        // A folder that was moved or deleted as a whole has not been altered.
-        if (readTextIfPresent(folderAnchorPath(run))?.includes(run.id))
-          await inspectOutput(forRun(this.context, run), output);
-      } catch (error) {
-        this.context.log('warning', `cannot check ${path}: ${toFailure(error, this.context.log).message}`);
-      }
+    for (const suspect of this.suspects) {
+      this.suspects.delete(suspect);
+      await this.inspect(suspect);
     }
     this.inspecting = false;
+  }
+
+  /** Checks every sealed output, reading one run at a time. */
+  private async sweep(): Promise<void> {
+    if (this.sweeping) return;
+    this.sweeping = true;
+    await this.watchNewest();
+    try {
+      for (const run of this.subscriptions.closed
+        ? []
+        : this.context.ledger.state.runs.newest(NEWEST_SEALED)) {
+        for (const output of sealedOutputs(run)) await this.inspect({ run: run.createdSeq, output });
+        if (this.subscriptions.closed) break;
+      }
+    } catch (error) {
+      this.warn('sweep sealed evidence', error);
+    }
+    this.sweeping = false;
+  }
+
+  private async inspect({ run: seq, output }: RunOutput): Promise<void> {
+    // The checks of many outputs must not hold up requests.
+    await yieldToLoop();
+    if (this.subscriptions.closed) return;
+    let { path } = output;
+    try {
+      const run = this.context.ledger.state.runs.at(seq);
+      path = joinUnnormalised(run.folder, path);
+      // A folder that was moved or deleted as a whole has not been altered.
+      if (readTextIfPresent(folderAnchorPath(run))?.includes(run.id))
+        await inspectOutput(forRun(this.context, run), output);
+    } catch (error) {
+      this.warn(`check ${path}`, error);
+    }
   }
 }

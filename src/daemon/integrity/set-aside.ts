@@ -91,19 +91,38 @@ function pathsFrozenByOtherRuns({ ledger, run }: RunContext): string[] {
     const near = [...new Set(roots)].filter((root) => overlap(root, run.folder));
     return near.flatMap((root) => (json(input.digest) as ListedFile[]).map(({ path }) => join(root, path)));
   };
-  const places = [...ledger.state.runs.values()]
-    .filter((other) => other !== run && ownsItsFiles(other))
+  const { runs } = ledger.state;
+  const near = new Set<number>();
+  // Any input may be a link into this folder, so each is followed, but only the runs that come near are read.
+  for (const [input, seq] of runs.indexed('input')) {
+    const [folder = '', path = ''] = input.split('\0');
+    if (pathAndTarget(folder, path).some((root) => overlap(root, run.folder))) near.add(seq);
+  }
+  const places = [...near]
+    .map((seq) => runs.at(seq))
+    .filter((other) => other !== run)
     .flatMap((other) => liveInputs(other).flatMap((input) => placesOf(other, input)))
     .filter((place) => contains(run.folder, place));
   const live = places.length > 0 ? liveCheckpointFiles(run).map(({ path }) => join(run.folder, path)) : [];
   return places.filter((place) => !live.some((file) => contains(place, file)));
 }
 
+/** Whether each listing that has been read has a link in it. */
+const listingsWithLinks = new Map<string, boolean>();
+
 /** The targets of links in sealed outputs, which count as part of those outputs. */
-function sealedLinkPaths({ ledger }: RunContext): string[] {
-  return [...ledger.state.runs.values()]
-    .filter(ownsItsFiles)
-    .flatMap((run) => sealedLinkTargets(run, ledger.store.blobs).flatMap(({ places }) => places));
+function sealedLinkPaths({ ledger: { state, store } }: RunContext): string[] {
+  const linking = new Set<number>();
+  for (const [digest, seq] of state.runs.indexed('listing')) {
+    const hasLinks =
+      listingsWithLinks.get(digest) ??
+      (store.blobs.json(digest) as ListedFile[]).some(({ link }) => link !== undefined);
+    listingsWithLinks.set(digest, hasLinks);
+    if (hasLinks) linking.add(seq);
+  }
+  return [...linking].flatMap((seq) =>
+    sealedLinkTargets(state.runs.at(seq), store.blobs).flatMap(({ places }) => places),
+  );
 }
 
 export function removeFiles(context: RunContext, stage: StageState, files: readonly FileDigest[]): void {

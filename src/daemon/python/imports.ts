@@ -71,17 +71,9 @@ export function withRedirectedPaths({ run, plan, ledger }: RunContext, variables
   );
 }
 
-const projectsWithVariants = new WeakMap<LedgerState, { counted: number; readonly folders: Set<string> }>();
-
-/** Whether a run with a folder of its own was made from this project. Each run of the ledger is looked at once. */
-function hasVariants(state: LedgerState, project: string): boolean {
-  const known = projectsWithVariants.get(state) ?? { counted: 0, folders: new Set<string>() };
-  projectsWithVariants.set(state, known);
-  const added = known.counted < state.runs.size ? [...state.runs.values()].slice(known.counted) : [];
-  for (const { recipe, folder, source } of added)
-    if (recipe === null && dirname(source) !== '.') known.folders.add(resolve(folder, dirname(source)));
-  known.counted = state.runs.size;
-  return known.folders.has(project);
+/** Whether a run with a folder of its own was made from this project. */
+function hasVariants({ runs }: LedgerState, project: string): boolean {
+  return runs.findNewest([['project', project]]) !== undefined;
 }
 
 /**

@@ -100,7 +100,7 @@ export function finishCollections(scope: Scope): void {
     const sweep = { ...forRun(scope, run), references, recovery, checkedAfter: Infinity };
     await withFolderClaim(ledger.home, run.folder, () => sweepRun(sweep));
   };
-  for (const run of ledger.state.runs.values()) {
+  for (const run of ledger.state.runs.active()) {
     if (run.collectingAfter === null || !ownsItsFiles(run)) continue;
     runners
       .inTurn(run.folder, () => finish(run))

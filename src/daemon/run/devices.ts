@@ -20,7 +20,8 @@ export class DevicePool {
   freeFor(run: string, visible: readonly string[]): string[] {
     if (visible.length === 0) return [];
     // A launch of an earlier boot holds no device, even while its run cannot be recovered.
-    const inUse = [...this.state.runs.values()]
+    const inUse = this.state.runs
+      .active()
       .flatMap(openLaunches)
       .flatMap(({ gpus, clock }) => (clock.boot === this.boot ? gpus : []));
     const taken = new Set([...this.reserved, ...inUse]);

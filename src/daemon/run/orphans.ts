@@ -96,10 +96,10 @@ export async function awaitEnd(
   handle.detach();
 }
 
-function readRuns(home: Home): RunState[] {
+function activeRuns(home: Home): RunState[] {
   const open = openStore(home);
   try {
-    return [...replay(open.store).state.runs.values()];
+    return replay(open.store).state.runs.active();
   } finally {
     open.close();
   }
@@ -111,7 +111,7 @@ function readRuns(home: Home): RunState[] {
  */
 export async function stopStages(home: Home, log: Log): Promise<void> {
   const executors = new Executors({ clock: systemClock, log });
-  const ends = readRuns(home).flatMap((run) =>
+  const ends = activeRuns(home).flatMap((run) =>
     openLaunches(run)
       .filter(({ job, launch }) => !job && findExecutor(run, launch))
       .map((launch) => {

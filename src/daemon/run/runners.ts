@@ -6,6 +6,7 @@ import { guardedLaunches } from '../../ledger/lookup.js';
 import { setFolderUmask } from '../../platform/files/umask.js';
 import { folderIdentity, isFolder } from '../../platform/run-folder.js';
 import {
+  isUnderWay,
   openAttempt,
   openLaunches,
   ownsItsFiles,
@@ -130,8 +131,9 @@ export class Runners {
 
   async resumeInterrupted(): Promise<void> {
     const { state, home } = this.context.ledger;
-    const saved = new Set(runsWithSubmitter(home));
-    const runs = [...state.runs.values()].filter((run) => isInterrupted(run) || saved.has(run.id));
+    const saved = runsWithSubmitter(home).flatMap((id) => state.runs.get(id) ?? []);
+    const runs = [...new Set([...state.runs.active().filter(isUnderWay), ...saved])];
+    runs.sort((left, right) => left.createdSeq - right.createdSeq);
     await Promise.all(runs.map((run) => this.inTurn(run.folder, () => this.resume(run))));
   }
 
@@ -157,7 +159,7 @@ export class Runners {
   private async resume(run: RunState): Promise<void> {
     const { ledger, log } = this.context;
     if (this.isDriving(run)) return;
-    if (!isInterrupted(run)) return this.finishWindingUp(run);
+    if (!isUnderWay(run)) return this.finishWindingUp(run);
     try {
       const submitter = loadSubmitter(ledger.home, run.id);
       if (!isFolder(run.folder))
@@ -205,8 +207,4 @@ export class Runners {
       this.released.next(run.id);
     });
   }
-}
-
-function isInterrupted(run: RunState): boolean {
-  return openAttempt(run) !== undefined || (run.closed === null && run.attempts.length === 0 && !run.amended);
 }

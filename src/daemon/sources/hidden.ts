@@ -16,7 +16,8 @@ import { PRIVATE_FOLDER, workingTree } from '../../platform/run-folder.js';
 import { filesOf } from '../../projections/run/listings.js';
 import { nonEmptyFiles } from '../../projections/run/looks.js';
 import { planOf } from '../../projections/run/rules.js';
-import { openAttempt, type RunState } from '../../projections/run/state.js';
+import { openAttempt } from '../../projections/run/state.js';
+import { overlapping } from '../../projections/table/indexes.js';
 import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 
@@ -34,10 +35,10 @@ export interface HiddenPaths {
 /** The home, and the `.tritium` folder of this run, of its project, and of every run that is under way. */
 export function hiddenRecords({ ledger, run, plan }: RunContext): HiddenPaths {
   const { path: home, anchors } = ledger.home;
+  const { runs } = ledger.state;
   // The logs of a run that has read a holdout may quote it.
-  const matters = (other: RunState): boolean =>
-    openAttempt(other) !== undefined || (plan.holdouts !== undefined && other.looks.length > 0);
-  const active = [...ledger.state.runs.values()].filter(matters).map(({ folder }) => folder);
+  const looked = plan.holdouts === undefined ? [] : runs.find(['flag', 'has looked']);
+  const active = [...runs.active().filter(openAttempt), ...looked].map(({ folder }) => folder);
   const folders = new Set([run.folder, workingTree(run, plan), ...active]);
   const records = [...folders].map((folder) => join(folder, PRIVATE_FOLDER));
   const names = namesIn(home);
@@ -76,7 +77,8 @@ function copiesInOtherRuns({ ledger, run, plan }: RunContext, holdout: Evidence)
   const blob = ledger.store.blobs.json;
   const digests = new Set(nonEmptyFiles(holdout, blob).map(({ digest }) => digest));
   const project = workingTree(run, plan);
-  return [...ledger.state.runs.values()].flatMap((other) => {
+  const near = [...overlapping('folder', [project]), ...overlapping('project', [project])];
+  return ledger.state.runs.findAny(near).flatMap((other) => {
     if (other === run || other.recipe !== null) return [];
     const theirs = planOf(other, blob);
     if (!overlap(workingTree(other, theirs), project)) return [];

@@ -103,9 +103,7 @@ export function treeOptions(context: RunContext): Omit<TreeOptions, 'locate' | '
   const [store, blob] = [new ContentStore(ledger.home.store), ledger.store.blobs.json];
   const project = workingTree(run, plan);
   // A run that was started again in its own folder finds its predecessors' copies there.
-  const runs = plan.own_folder
-    ? [...ledger.state.runs.values()].filter(({ folderId }) => folderId === run.folderId)
-    : [run];
+  const runs = plan.own_folder ? ledger.state.runs.find(['folder', run.folderId]) : [run];
   const manifests = new Set(
     runs.flatMap((each) => each.manifests).filter((each) => each !== run.manifests.at(-1)),
   );

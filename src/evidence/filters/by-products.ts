@@ -2,7 +2,7 @@
 import type { BigIntStats } from 'node:fs';
 import { isUtf8Path } from '../../platform/files/names.js';
 import { readRange } from '../../formats/bytes.js';
-import type { RunState } from '../../projections/run/state.js';
+import type { RunTimes } from '../../projections/table/indexes.js';
 import { isCodeFile } from '../../store/manifest.js';
 
 const SETTINGS = /\.(ya?ml|toml|ini|cfg|gin|jsonnet)$/;
@@ -16,7 +16,7 @@ const LOG_MARGIN_MS = 5000;
 const OWN_OPENING =
   /^(<!doctype html>\n<!-- tritium report -->|\{"bundle":[12],|\{"payload":"eyJ|tritium carry v)/;
 
-function wasRunningAt(runs: readonly RunState[], time: number, marginMs = 0): boolean {
+function wasRunningAt(runs: readonly RunTimes[], time: number, marginMs = 0): boolean {
   return runs.some(({ attempts }) =>
     attempts.some(
       ({ startedAt, ended }) => time >= startedAt - marginMs && time <= (ended?.at ?? Infinity) + marginMs,
@@ -29,7 +29,7 @@ export function isWrittenByTritium(path: string, stats: BigIntStats): boolean {
 }
 
 /** Whether a file takes the output of a shell that started one of these runs, or is starting one. */
-export function isRedirectedOutput(entry: string, stats: BigIntStats, runs: readonly RunState[]): boolean {
+export function isRedirectedOutput(entry: string, stats: BigIntStats, runs: readonly RunTimes[]): boolean {
   if (entry === 'nohup.out') return true;
   if (!LOG.test(entry)) return false;
   const writtenAt = Number(stats.mtimeMs);
@@ -48,7 +48,7 @@ export function isInTrackerFolder(entry: string): boolean {
 }
 
 /** Whether a file was created during an attempt of these runs, and not written between attempts since. */
-export function wasMadeDuring(runs: readonly RunState[], stats: BigIntStats): boolean {
+export function wasMadeDuring(runs: readonly RunTimes[], stats: BigIntStats): boolean {
   // Some file systems keep no time of birth.
   const bornAt = Number(stats.birthtimeMs || stats.ctimeMs);
   return wasRunningAt(runs, bornAt) && wasRunningAt(runs, Math.max(bornAt, Number(stats.mtimeMs)));

@@ -7,7 +7,8 @@ import { GitFiles } from '../../platform/files/git-files.js';
 import { Glob } from '../../platform/files/globs.js';
 import { entryExists, namesIn, pathIdentity, statIfPresent } from '../../platform/files/paths.js';
 import { PROJECT_LINK } from '../../platform/run-folder.js';
-import type { LedgerState, RunState } from '../../projections/run/state.js';
+import type { LedgerState } from '../../projections/run/state.js';
+import type { RunTimes } from '../../projections/table/indexes.js';
 import {
   isInTrackerFolder,
   isRedirectedOutput,
@@ -33,7 +34,7 @@ export interface InputRules {
   /** The run that is measured, unless it is being created. */
   readonly id?: string;
   /** Every run of that file, since their logs do not count. */
-  readonly runs: () => readonly RunState[];
+  readonly runs: () => readonly RunTimes[];
   /** Set for an amendment, which applies the filters to the frozen files again. */
   readonly refreezes?: boolean;
 }
@@ -45,8 +46,12 @@ export function inputRules(
   plan: FrozenPlan,
 ): InputRules {
   const source = posix.resolve(run.folder, run.source);
-  const runs = (): RunState[] =>
-    [...state.runs.values()].filter((each) => posix.resolve(each.folder, each.source) === source);
+  const prefix = `${source}\0`;
+  const runs = (): RunTimes[] =>
+    Array.from(
+      state.runs.indexed('times', prefix),
+      ([value]) => JSON.parse(value.slice(prefix.length)) as RunTimes,
+    );
   return { plan, source, id: run.id, runs };
 }
 
@@ -72,7 +77,7 @@ export class InputFilter {
   private readonly root: string;
   private readonly globs: Glob[];
   private reserved: Set<string> | undefined;
-  private runs: readonly RunState[] | undefined;
+  private runs: readonly RunTimes[] | undefined;
   private gitFiles: GitFiles | undefined;
 
   constructor(

@@ -164,10 +164,11 @@ function* cacheCandidates({ references, recipes, run, plan }: RunSearch): Genera
 /** Runs in one folder share its bytecode cache. Each collects its own part, and the parts that no run uses. */
 async function bytecodeCandidates({ state, references, run }: RunSearch): Promise<Candidate[]> {
   const { folder } = run;
-  const sharers = [...state.runs.values()].filter((each) => each.folder === folder && ownsItsFiles(each));
   const parent = dirname(bytecodeFolder(run));
+  if (!isRealFolder(parent)) return [];
+  const sharers = state.runs.find(['folder', folder]).filter(ownsItsFiles);
   const found: Candidate[] = [];
-  for (const name of isRealFolder(parent) ? readdirSync(parent).sort() : []) {
+  for (const name of readdirSync(parent).sort()) {
     const cache = join(parent, name);
     const users = sharers.filter((each) => bytecodeFolder(each) === cache);
     if (!isRealFolder(cache) || (users.length > 0 && !users.includes(run))) continue;
@@ -180,7 +181,7 @@ async function bytecodeCandidates({ state, references, run }: RunSearch): Promis
 
 /** Lists each entry of `recovery/` once for its deletable files, and once for each reason to keep others. */
 async function recoveryCandidates({ state, references, recovery, run }: RunSearch): Promise<Candidate[]> {
-  const isBusy = [...state.runs.values()].some((each) => each.folderId === run.folderId && openAttempt(each));
+  const isBusy = state.runs.active().some((each) => each.folderId === run.folderId && openAttempt(each));
   const found: Candidate[] = [];
   for (const path of recoveryEntries(run.folder).filter((entry) => recovery.belongsTo(entry, run))) {
     const whyAll = isBusy

@@ -84,9 +84,7 @@ export class RecoveryClassifier {
   /** The folder's runs. Its id is matched too, since a closed run keeps the path that the folder had then. */
   private get runs(): RunState[] {
     const { folder, folderId } = this.owner;
-    return [...this.source.state.runs.values()].filter(
-      (run) => run.folder === folder || run.folderId === folderId,
-    );
+    return this.source.state.runs.find(['folder', folder], ['folder', folderId]);
   }
 
   private get origins(): Origins {

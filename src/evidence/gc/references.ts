@@ -35,6 +35,8 @@ export function pathAndTarget(folder: string, path: string): string[] {
 
 export class References {
   private readonly byPath = new Map<string, Reference[]>();
+  /** For each folder, its entries that are in `byPath` or lead to a path that is. */
+  private readonly entries = new Map<string, Set<string>>();
   /** Caches the link targets or selected files of each input folder, since many runs share one folder and it may be large. */
   private readonly linkTargets = new Map<string, string[]>();
   /** Maps each bind mount of a folder to the first path by which a run reached that folder. */
@@ -88,12 +90,23 @@ export class References {
   }
 
   private inside(folder: string): Reference[] {
-    return [...this.byPath].flatMap(([path, references]) => (contains(folder, path) ? references : []));
+    const below = [...(this.entries.get(folder) ?? [])].flatMap((path) => this.inside(path));
+    return [...(this.byPath.get(folder) ?? []), ...below];
+  }
+
+  private addEntry(path: string): void {
+    if (path === '/') return;
+    const parent = dirname(path);
+    if (!this.entries.has(parent)) this.addEntry(parent);
+    this.entries.set(parent, (this.entries.get(parent) ?? new Set()).add(path));
   }
 
   private add(reference: Reference, targets = pathAndTarget(reference.run.folder, reference.path)): void {
-    for (const location of targets.map((each) => this.unaliased(each)))
-      if (this.byPath.get(location)?.push(reference) === undefined) this.byPath.set(location, [reference]);
+    for (const location of targets.map((each) => this.unaliased(each))) {
+      if (this.byPath.get(location)?.push(reference) !== undefined) continue;
+      this.byPath.set(location, [reference]);
+      this.addEntry(location);
+    }
   }
 
   private addRun(run: RunState): void {

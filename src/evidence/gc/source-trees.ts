@@ -1,9 +1,9 @@
 /** Finds the private trees of copies that runs left behind, in a crash or for their plan's next attempt. */
 import { join, relative } from 'node:path';
-import { entryExists } from '../../platform/files/paths.js';
+import { entryExists, namesIn } from '../../platform/files/paths.js';
 import { walk } from '../../platform/files/walk.js';
 import { digestFile } from '../../platform/hashing/digest.js';
-import { PRIVATE_FOLDER, spareTreePath } from '../../platform/run-folder.js';
+import { isFolder, PRIVATE_FOLDER, spareTreePath } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/run/state.js';
 import { copiesOf } from '../../store/kept-copies.js';
 import type { GcSource } from './recovery.js';
@@ -44,10 +44,11 @@ export async function unusedSourceTrees(source: GcSource, run: RunState): Promis
       path: relative(folder, spareTreePath(run)),
       ...(await inspectTree(source, run, spareTreePath(run))),
     });
-  for (const owner of source.state.runs.values()) {
-    const path = join(PRIVATE_FOLDER, owner.id, 'sources');
-    if (owner.closed && entryExists(join(folder, path)))
-      trees.push({ path, ...(await inspectTree(source, owner, join(folder, path))) });
+  const records = join(folder, PRIVATE_FOLDER);
+  for (const id of isFolder(records) ? namesIn(records).sort() : []) {
+    const path = join(PRIVATE_FOLDER, id, 'sources');
+    const owner = entryExists(join(folder, path)) ? source.state.runs.get(id) : undefined;
+    if (owner?.closed) trees.push({ path, ...(await inspectTree(source, owner, join(folder, path))) });
   }
   return trees;
 }

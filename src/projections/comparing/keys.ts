@@ -56,9 +56,11 @@ export class KeyIndex {
   readonly metrics = new Set<string>();
 
   constructor(private readonly rows: readonly RunRow[]) {
-    for (const { params, metrics } of rows) {
-      for (const name of params.keys()) this.params.add(name);
-      for (const name of metrics.keys()) this.metrics.add(name);
+    const seen = new Set<string | undefined>();
+    for (const row of rows) {
+      if (!seen.has(row.paramNames)) for (const name of row.params.keys()) this.params.add(name);
+      if (row.paramNames !== undefined) seen.add(row.paramNames);
+      for (const name of row.metrics.keys()) this.metrics.add(name);
     }
   }
 

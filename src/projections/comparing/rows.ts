@@ -32,6 +32,8 @@ export interface RunRow extends Params {
   /** Without what a carry brought, which the predecessor's row has. */
   readonly seconds: number;
   readonly gpuSeconds: number;
+  /** Rows with the same value here have the same names of parameters, which then need not be read. */
+  readonly paramNames?: string;
   /** The last value of each. */
   readonly metrics: ReadonlyMap<string, Measurement>;
   /** How many members the run has. It is 0 in a member's row. */

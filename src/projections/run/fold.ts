@@ -265,6 +265,7 @@ export function evolve(state: LedgerState, event: LedgerEvent, blob: BlobLookup)
   if (event.run === null) throw unknownType(event);
   const run = state.runs.get(event.run);
   assertLegal(run, `run ${event.run} was never created`);
+  state.runs.touch(run);
   assertLegal(event.n === ++run.events, `the events of run ${run.id} are out of order`);
   run.latestAt = Math.max(run.latestAt, event.at);
   evolveRun(run, event, blob);

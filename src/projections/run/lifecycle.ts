@@ -15,6 +15,10 @@ function requireWithinPlan({ limit_ms, deadline }: Budget, { budget }: FrozenPla
   assertLegal(isWithin(deadline, budget.deadline), 'the run was given longer than its plan allows');
 }
 
+function claimsPaths({ claims, stages }: FrozenPlan): boolean {
+  return claims.length > 0 || stages.some(({ outputs, keep }) => outputs.length + keep.length > 0);
+}
+
 export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>, blob: BlobLookup): void {
   const { data, run: id, at } = event;
   assertLegal(id !== null && !state.runs.has(id) && event.n === 1, 'a run needs a new id');
@@ -24,10 +28,11 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     assertLegal(!state.carries.has(data.carry.id), 'a carry was accepted twice');
     state.carries.set(data.carry.id, id);
   }
-  state.runs.set(id, {
+  state.runs.add({
     id,
     key: data.key,
     createdAt: at,
+    createdSeq: event.seq,
     carry: data.carry,
     name: data.name,
     folder: data.folder,
@@ -36,6 +41,7 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     sourceDigest: data.source_digest,
     plan: data.plan,
     recipe: plan.recipe,
+    claimsPaths: claimsPaths(plan),
     events: 1,
     latestAt: at,
     requests: new Set([data.request]),
@@ -89,6 +95,7 @@ export function amendRun(run: RunState, { data }: LedgerEvent<'run.amended'>, bl
   run.budget.terms = data.budget;
   run.name = plan.name;
   run.plan = data.plan;
+  run.claimsPaths = claimsPaths(plan);
   run.source = data.source;
   run.sourceDigest = data.source_digest;
   run.requests.add(data.request);

@@ -62,9 +62,9 @@ export function countLooks(state: LedgerState, holdouts: readonly Content[], blo
       );
     return shares.get(look.digest) === true;
   };
-  const looks = [...state.runs.values()].flatMap(({ id, looks: all }) =>
-    all.filter(matches).map((look) => ({ ...look, id })),
-  );
+  const looks = state.runs
+    .find(['flag', 'has looked'])
+    .flatMap(({ id, looks: all }) => all.filter(matches).map((look) => ({ ...look, id })));
   const distinct = (key: (look: (typeof looks)[number]) => unknown): number => new Set(looks.map(key)).size;
   return {
     looks: distinct(({ id, launch }) => `${id} ${launch}`),

@@ -12,6 +12,7 @@ import type {
   RunMarks,
 } from '../../events/values.js';
 import type { Bound, EventData, ExitDoubt, Outcome } from '../../events/vocabulary.js';
+import type { RunTable } from '../table/run-table.js';
 import type { RecordedEnvironment } from './environment.js';
 
 export interface LedgerState {
@@ -20,7 +21,7 @@ export interface LedgerState {
   readonly keys: { readonly key: string; readonly from: number }[];
   /** How many events belong to the ledger itself rather than to a run. */
   ownEvents: number;
-  readonly runs: Map<string, RunState>;
+  readonly runs: RunTable;
   /** The run that accepted each carry. */
   readonly carries: Map<string, string>;
   /** Runs of a lost ledger, by id, whose successors start from this spend. */
@@ -31,6 +32,8 @@ export interface RunState {
   readonly id: string;
   readonly key: string;
   readonly createdAt: number;
+  /** The seq of its first event. */
+  readonly createdSeq: number;
   readonly carry: EventData<'run.created'>['carry'];
   name: string;
   folder: string;
@@ -39,6 +42,8 @@ export interface RunState {
   sourceDigest: string;
   plan: string;
   recipe: string | null;
+  /** Whether its plan names any path that it writes. */
+  claimsPaths: boolean;
   events: number;
   /** The latest wall time on any of its events. */
   latestAt: number;
@@ -333,17 +338,6 @@ export interface Launch extends EventData<'launch.started'> {
   touched: string | null;
 }
 
-export function emptyState(): LedgerState {
-  return {
-    identity: null,
-    keys: [],
-    ownEvents: 0,
-    runs: new Map(),
-    carries: new Map(),
-    superseded: new Map(),
-  };
-}
-
 export function pendingStage(name: string): StageState {
   return {
     name,
@@ -410,6 +404,11 @@ export function isCharged({ status }: Launch): boolean {
 /** Returns how the run last stopped. An amended run counts as paused. */
 export function standingOutcome(run: RunState): Outcome | undefined {
   return run.amended ? 'paused' : run.attempts.at(-1)?.ended?.outcome;
+}
+
+/** Whether a daemon that starts should take the run up: it has an open attempt, or has yet to begin its first. */
+export function isUnderWay(run: RunState): boolean {
+  return openAttempt(run) !== undefined || (run.closed === null && run.attempts.length === 0 && !run.amended);
 }
 
 /** Whether the files that the run names are still its own. */

@@ -6,7 +6,10 @@ import type { LedgerState, RunState } from '../../projections/run/state.js';
 
 export interface FolderFacts {
   readonly folderId: string;
-  /** The ids of the runs whose folder this is, at its own path or through a bind mount. */
+  /**
+   * The ids of runs whose folder this is, at its own path or through a bind mount. Only the anchored run and the
+   * plan's last ones need be among them.
+   */
   readonly runsHere: ReadonlySet<string>;
   /** The plan's anchor in the folder, if there is one. */
   readonly anchor?: {
@@ -32,8 +35,8 @@ export function identify(
   { folder, key }: Pick<Submission, 'folder' | 'key'>,
   { folderId, runsHere, anchor }: FolderFacts,
 ): Identity {
-  const runs = [...state.runs.values()].filter((run) => run.key === key);
-  const previous = runs.findLast(({ id }) => runsHere.has(id));
+  const here = state.runs.findAny([...runsHere].map((id) => ['id', id]));
+  const previous = here.findLast((run) => run.key === key);
   // The ledger is the source of truth: deleting `.tritium` gives no budget back.
   if (!anchor)
     return previous?.folderId === folderId ? { is: 'same', run: previous } : { is: 'new', previous };
@@ -52,7 +55,7 @@ export function identify(
     return { is: 'same', run: anchored.closed && previous ? previous : anchored };
 
   // A run replaced the closed one in this very folder, and was cut off before it could replace the anchor.
-  const newest = runs.findLast((run) => run.folderId === folderId);
+  const [newest] = state.runs.newest(['plan', `${folderId}/${key}`]);
   if (anchored.closed && newest?.attempts.length === 0 && !newest.closed)
     return { is: runsHere.has(newest.id) ? 'same' : 'moved', run: newest };
   // A successor replaces the anchor at the old path too, so its absence there does not prove a move.

@@ -66,7 +66,7 @@ export function decideSubmit(
   { request, fresh, identity, carried }: SubmitFacts,
 ): Refusal | Creation | { readonly do: 'move' | 'resume'; readonly run: RunState } {
   // Whatever has happened in the folder since, a repeated request must not start over again, or start another's run.
-  const own = [...state.runs.values()].find((run) => run.requests.has(request));
+  const [own] = state.runs.find(['request', request]);
   if (own && (fresh || carried || own.closed)) return { do: 'resume', run: own };
 
   if ('run' in identity) {

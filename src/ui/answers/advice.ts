@@ -39,7 +39,8 @@ export function adviceFor(
   changed: readonly ChangedOutput[] = [],
 ): Pick<RunHead, 'forecast' | 'notes' | 'steps'> {
   const { ledger, verifications } = context;
-  const isShared = [...ledger.state.runs.values()].some(({ id, name }) => name === run.name && id !== run.id);
+  const isShared =
+    ledger.state.runs.findNewest([['name', run.name]], ({ id }) => id !== run.id) !== undefined;
   const reference = PLAIN_NAME.test(run.name) && !isShared ? run.name : run.id;
   const forecast = forecastNote(context, status);
   const steps = nextSteps(

@@ -91,14 +91,16 @@ function heldGpus(run: RunState): Overview['gpus'] {
 }
 
 async function overviewOf(context: Context): Promise<Overview> {
-  const { ledger, rows } = context;
-  const needy = [...ledger.state.runs.values()].filter((run) => needsPerson(context, run));
+  const { ledger, rows, verifications } = context;
+  const { runs } = ledger.state;
+  const verified = verifications.askedIds().map((id) => ['id', id] as const);
+  const needy = runs
+    .find(['flag', 'unfinished'], ['flag', 'altered'], ...verified)
+    .filter((run) => needsPerson(context, run));
   const newest = needy.sort((left, right) => right.latestAt - left.latestAt).slice(0, MAX_ATTENTION);
   const movedOn = await Promise.all(newest.map((run) => movedOnPaths(context, run)));
   const rowOf = (run: RunState): Row[] => rows.of(run, false).map((row) => tableRow(context, row));
-  const open = [...ledger.state.runs.values()].filter(
-    (run) => openAttempt(run) ?? rows.of(run, false)[0]?.state === 'queued',
-  );
+  const open = runs.active().filter((run) => openAttempt(run) ?? rows.of(run, false)[0]?.state === 'queued');
   const live = open.flatMap(rowOf);
   return {
     home: ledger.home.path,
@@ -151,7 +153,7 @@ function searchText(row: RunRow): string {
 }
 
 function listOf(
-  { ledger, rows }: Context,
+  { rows }: Context,
   { q = '', state, since, sort, columns, members }: Queries['runs'],
 ): RunList {
   const { where, words } = searchTerms(q);
@@ -159,8 +161,8 @@ function listOf(
   return selectRuns(
     { where, since, members, state: list(state), sort: list(sort), columns: list(columns) },
     {
-      runs: [...ledger.state.runs.values()].reverse(),
-      rowsOf: rows.of,
+      runs: rows.listed(),
+      rowsOf: rows.ofListed,
       keeps: (row) => words.every((word) => searchText(row).includes(word)),
     },
   );

@@ -26,8 +26,8 @@ export function requestedRun({ ledger }: Context, reference: string): RunState {
   const { runs } = ledger.state;
   const run =
     runs.get(reference) ??
-    [...runs.values()].findLast(({ name }) => name === reference) ??
-    [...runs.values()].findLast(({ id }) => reference.length >= MIN_ID_PREFIX && id.startsWith(reference));
+    runs.findNewest([['name', reference]]) ??
+    (reference.length >= MIN_ID_PREFIX && runs.findNewest([['id', { prefix: reference }]]));
   if (!run) throw new NotFound(`this home has no run "${reference}"; choose one from the table of runs`);
   return run;
 }

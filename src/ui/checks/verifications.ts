@@ -60,6 +60,10 @@ export class Verifications {
     return { ...asked.verifying, events_since: run.events - asked.events };
   }
 
+  askedIds(): string[] {
+    return [...this.asked.keys()];
+  }
+
   /** What the run's last verification found to be altered or missing. */
   problemOf({ id }: RunState): string | undefined {
     const verifying = this.asked.get(id)?.verifying;

@@ -5,7 +5,8 @@ import type { Curve } from '../../projections/history/metrics/curves.js';
 import { ReportHistory } from '../../projections/history/report-history.js';
 import { evolve } from '../../projections/run/fold.js';
 import type { BlobLookup } from '../../projections/run/rules.js';
-import { emptyState, type RunState } from '../../projections/run/state.js';
+import { type RunState } from '../../projections/run/state.js';
+import { emptyState } from '../../projections/table/run-table.js';
 import type { RunHead } from '../api.js';
 
 const MAX_MILESTONES = 200;

@@ -68,9 +68,8 @@ export class Hooks {
   /** Why the hook failed, if it did when it was last run. */
   get problem(): string | undefined {
     if (!this.context.settings.current?.hook) return undefined;
-    const [last] = this.runs()
-      .flatMap(({ hook }) => hook.last ?? [])
-      .sort((a, b) => b.at - a.at);
+    const [run] = this.context.ledger.state.runs.newest(['hookedAt', { prefix: '' }]);
+    const last = run?.hook.last;
     return last?.failure ? `when it was last run, the hook ${last.failure}` : undefined;
   }
 
@@ -98,7 +97,7 @@ export class Hooks {
   };
 
   private runs(): RunState[] {
-    return [...this.context.ledger.state.runs.values()];
+    return this.context.ledger.state.runs.active();
   }
 
   private async advance(run: RunState): Promise<void> {

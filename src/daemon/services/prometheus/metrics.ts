@@ -1,7 +1,7 @@
 /** The metrics, made afresh from the ledger's state for each scrape. Dashboards rely on the names: only add to them. */
 import { statSync } from 'node:fs';
 import { Counter, Gauge, Histogram, type Metric } from 'prom-client';
-import { liveStatus } from '../../../ledger/lookup.js';
+import { liveStatus, standings } from '../../../ledger/lookup.js';
 import { packageVersion } from '../../../platform/installation.js';
 import { openAttempt, type RunState } from '../../../projections/run/state.js';
 import type { RunStatus, StageStatus } from '../../../projections/status.js';
@@ -159,14 +159,15 @@ function stageMetrics(shown: readonly RunWithStatus[]): Metric[] {
   ];
 }
 
-function daemonMetrics({ ledger, settings }: Context, runs: readonly RunState[]): Metric[] {
+function daemonMetrics({ ledger, settings }: Context): Metric[] {
+  const { runs } = ledger.state;
   const files = ['', '-wal'].map(
     (ending) => statSync(ledger.home.ledger + ending, { throwIfNoEntry: false })?.size ?? 0,
   );
   const { user, system } = process.cpuUsage();
   const isValid = settings.current !== undefined;
-  const hooksDue = sum(runs.map(({ hook }) => hook.due.length));
-  const hookFailures = sum(runs.map(({ hook }) => hook.failures));
+  const hooksDue = sum(runs.active().map(({ hook }) => hook.due.length));
+  const hookFailures = sum(runs.find(['flag', 'hook failed']).map(({ hook }) => hook.failures));
   return [
     gauge('tritium_build_info', "The daemon's version.", [[{ version: packageVersion() }, 1]]),
     gauge('tritium_settings_valid', '0 while settings.yaml cannot be used.', Number(isValid)),
@@ -189,20 +190,24 @@ export function commitHistogram(): Histogram {
 
 export function collectMetrics(context: Context): Metric[] {
   const { home, state } = context.ledger;
-  const runs = [...state.runs.values()];
-  const all = runs.map((run) => ({ run, status: liveStatus(home, run) }));
-  const isOpen = ({ run }: RunWithStatus): number => Number(openAttempt(run) !== undefined);
-  const shown = all
-    .toSorted((a, b) => isOpen(b) - isOpen(a) || b.run.latestAt - a.run.latestAt)
-    .slice(0, MAX_RUNS);
+  const withStatus = (run: RunState): RunWithStatus => ({ run, status: liveStatus(home, run) });
+  const active = state.runs.active();
+  const chosen = new Set(active.filter(openAttempt).sort((a, b) => b.latestAt - a.latestAt));
+  for (const run of state.runs.newest(['latestAt', { prefix: '' }]))
+    if (chosen.add(run).size >= MAX_RUNS) break;
+  const shown = [...chosen].slice(0, MAX_RUNS).map(withStatus);
+  const tallies = [
+    ...standings(state).map(({ standing: [state], count }) => ({ state, count })),
+    ...active.map((run) => ({ state: liveStatus(home, run).state, count: 1 })),
+  ];
   const counts = RUN_STATES.map((each): Sample => [
     { state: each },
-    all.filter(({ status }) => status.state === each).length,
+    sum(tallies.flatMap(({ state, count }) => (state === each ? count : []))),
   ]);
   return [
     ...gauge('tritium_runs', 'Runs in the ledger, by state.', counts),
     ...runMetrics(shown),
     ...stageMetrics(shown),
-    ...daemonMetrics(context, runs),
+    ...daemonMetrics(context),
   ];
 }

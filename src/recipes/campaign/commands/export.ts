@@ -36,8 +36,7 @@ async function hasStarted({ folder, source, source_text }: Submission, output: s
   if (readTextIfPresent(join(folder, source)) !== source_text) return false;
   if (entryExists(output)) return true;
   const { withReader } = await import('../../../client/ledger-reader.js');
-  const runs = await withReader((reader) => reader.status().runs);
-  const state = runs.findLast((run) => run.folder === folder)?.state;
+  const state = await withReader((reader) => reader.newestIn([['folder', folder]])?.state);
   return state === 'queued' || state === 'running' || state === 'interrupted';
 }
 
