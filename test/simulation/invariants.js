@@ -31,6 +31,8 @@ function isSame(left, right) {
   return keys.length === Object.keys(right).length && keys.every((key) => isSame(left[key], right[key]));
 }
 
+const withRunsListed = (state) => ({ ...state, runs: [...state.runs.values()] });
+
 const mayOverlap = ({ written }) => written.parallel > 1 || written.services !== undefined;
 
 export class Invariants {
@@ -135,7 +137,8 @@ export class Invariants {
   /** `ledger` is the living daemon's. */
   compareWithReplay(ledger) {
     if (ledger === this.#comparedWith && this.#replayed.seq === this.#bodies.length) return;
-    this.assert(isSame(this.#replay(), ledger.state), 'the live state is not that of a replay');
+    const [replayed, live] = [this.#replay(), ledger.state].map(withRunsListed);
+    this.assert(isSame(replayed, live), 'the live state is not that of a replay');
     this.#comparedWith = ledger;
   }
 
