@@ -10,7 +10,9 @@ namespace {
 // A block of four rows reads its right operand faster than the L2 cache can supply it, and a piece of this
 // depth takes 18 kB of L1. AVX-512's blocks have eight rows, and take the whole depth.
 constexpr bool kCutsDepth = kWidth < 16;
-constexpr size_t kPieceDepth = kCutsDepth ? 96 : SIZE_MAX;
+constexpr size_t kPieceDepth = 96;
+// A transposed left operand takes a cache line of L1 for each step of depth, so its pieces are shallower.
+constexpr size_t kTransposedPieceDepth = 64;
 constexpr size_t kLineFloats = 16;
 constexpr size_t kBlockCols = kBlockVectors * kWidth;
 
@@ -74,10 +76,10 @@ template <size_t Rows>
 // Prefetches one block's share of the next piece of `right`, into the L2 cache. A weight gradient has so
 // few rows that it would otherwise wait for each piece.
 [[gnu::always_inline]] inline void prefetchNextPiece(const MatmulArgs& args, size_t block) {
-  constexpr size_t kShare = 6;
-  if (block >= kPieceDepth / kShare) return;
+  constexpr size_t kShare = 4;
+  if (block >= kTransposedPieceDepth / kShare) return;
   const float* right = args.right + (args.depth + block * kShare) * args.rightStride;
-#pragma GCC unroll 6
+#pragma GCC unroll 4
   for (size_t k = 0; k < kShare; ++k, right += args.rightStride) {
 #pragma GCC unroll 3
     for (size_t col = 0; col < kPanel; col += kLineFloats) __builtin_prefetch(right + col, 0, 2);
@@ -143,13 +145,15 @@ inline void matmulPiece(const MatmulArgs& args) {
 
 // out[rows x cols] (+)= left[rows x depth] * right[depth x cols]
 inline void matmul(const MatmulArgs& args) {
+  const size_t cutDepth = args.leftDepthStride == 1 ? kPieceDepth : kTransposedPieceDepth;
+  const size_t maxDepth = kCutsDepth ? cutDepth : args.depth;
   MatmulArgs piece = args;
   for (size_t col = 0; col < args.cols; col += kPanel) {
     piece.cols = args.cols - col < kPanel ? args.cols - col : kPanel;
     piece.out = args.out + col;
     size_t k = 0;
     do {
-      piece.depth = args.depth - k < kPieceDepth ? args.depth - k : kPieceDepth;
+      piece.depth = args.depth - k < maxDepth ? args.depth - k : maxDepth;
       piece.left = args.left + k * args.leftDepthStride;
       piece.right = args.right + k * args.rightStride + col;
       piece.accumulate = args.accumulate || k > 0;
