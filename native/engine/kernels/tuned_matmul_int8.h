@@ -103,7 +103,12 @@ static_assert(kPanel % kInt8BlockRows == 0 && kPanel % (kBlockVectors * kWidth) 
 #pragma GCC unroll 3
     for (UintVec& dot : dots[r]) dot = initialSum(left.byteSums[row + r]);
   }
+#if defined(TRITIUM_AVX2)
+// Unrolled, the loop no longer fits in AVX2's 16 registers.
+#pragma GCC unroll 1
+#else
 #pragma GCC unroll 12
+#endif
   for (size_t word = 0; word < kTileWords; ++word) {
     UintVec columns[kBlockVectors];
 #pragma GCC unroll 3
