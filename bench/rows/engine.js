@@ -12,11 +12,12 @@ const MODEL = 'HuggingFaceTB/SmolLM2-135M';
 /** Later releases of this crate need Rust 1.96. */
 const UPSTREAM = ['tritium-cli', '1.1.0-rc.0'];
 const STEPS = 3;
+/** How many times faster than PyTorch each step should be, by the kernels that it runs. Others have no target. */
 const STEP_TARGETS = [
-  { compute: 'exact', seqLen: 32, faster: 4 },
-  { compute: 'exact', seqLen: 128, faster: 2.5 },
-  { compute: 'exact', seqLen: 512, faster: 1.6 },
-  { compute: 'fast', seqLen: 512, faster: 2.5 },
+  { compute: 'exact', seqLen: 32, faster: { avx512: 4, avx2: 4 } },
+  { compute: 'exact', seqLen: 128, faster: { avx512: 2.5, avx2: 2.5 } },
+  { compute: 'exact', seqLen: 512, faster: { avx512: 1.6, avx2: 1.7 } },
+  { compute: 'fast', seqLen: 512, faster: { 'avx512-vnni': 2.5, avx512: 1.8, avx2: 1.8 } },
 ];
 const WINDOW = 128;
 
@@ -56,12 +57,13 @@ async function measureSteps(bench) {
 
   const measurements = [];
   for (const { faster, ...settings } of STEP_TARGETS) {
+    const { instructionSet } = await engine.identify(settings.compute);
     const work = `Training step, \`${settings.compute}\`, ${settings.seqLen} tokens`;
     const ours = milliseconds(await timeEngine(engine, source, { ...settings, steps: STEPS }));
     const eager = { name: 'PyTorch eager', ...milliseconds(peer[lengths.indexOf(settings.seqLen)]) };
     const bound = milliseconds(lowerBoundMs(source.architecture, settings, peak));
     measurements.push(
-      measurement({ work, ours, beside: eager, target: { faster } }),
+      measurement({ work, ours, beside: eager, target: { faster: faster[instructionSet] }, instructionSet }),
       measurement({ work, ours, beside: { name: 'its products at the peak', ...bound }, peak }),
     );
     if (settings.seqLen < 512 || threads === 1) continue;
