@@ -3,7 +3,7 @@ import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import { MAX_CANDIDATES, type Candidate, type FrozenSelect, type MetricSource } from '../events/selection.js';
 import { suggest } from '../formats/suggest.js';
 import { contains } from '../platform/files/paths.js';
-import { stageState } from '../projections/run/rules.js';
+import { oncePerPlan, stageState } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 import { problemAt, type KeyPath } from './problems.js';
 import type { WrittenSelect } from './schema.js';
@@ -149,9 +149,11 @@ export function checkChoiceTemplates(
   }
 }
 
+const selectStages = oncePerPlan(({ stages }) => stages.filter(({ select }) => select));
+
 /** The template values that the run's selections have set so far. */
 export function chosenValues(run: RunState, plan: FrozenPlan): [string, string][] {
-  return plan.stages.flatMap(({ name, select }) => {
+  return selectStages(plan).flatMap(({ name, select }) => {
     const chosen = select?.candidates.find((each) => each.name === stageState(run, name).selection?.chosen);
     return chosen ? templateValues(name, chosen) : [];
   });

@@ -1,9 +1,10 @@
 /** The rules on where a plan's files may be, with symlinks resolved. */
-import { dirname, join } from 'node:path';
+import { dirname, join, posix } from 'node:path';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { contains, pathIdentity } from '../platform/files/paths.js';
 import { PRIVATE_FOLDER, RECOVERY_FOLDER } from '../platform/run-folder.js';
 import { policyOf } from '../projections/run/policy.js';
+import { oncePerPlan } from '../projections/run/rules.js';
 
 /** Finds an entry whose path contains, equals or is inside a given one. */
 export class PathIndex<Value> {
@@ -28,6 +29,11 @@ export function claimedPaths(plan: FrozenPlan): string[] {
   const written = plan.stages.flatMap(({ outputs, keep }) => [...outputs.map(({ path }) => path), ...keep]);
   return [...new Set([...written, ...plan.claims])];
 }
+
+/** The same paths, normalised. */
+export const claimedPathSet = oncePerPlan(
+  (plan): ReadonlySet<string> => new Set(claimedPaths(plan).map((path) => posix.join(path))),
+);
 
 export interface LayoutProblem {
   readonly stage: string;

@@ -3,7 +3,7 @@ import type { ResumeFile, StageMemory } from '../events/spool.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { EventStore } from '../ledger/store.js';
 import { countLooks, frozenHoldouts } from '../projections/run/looks.js';
-import { stageState } from '../projections/run/rules.js';
+import { oncePerPlan, stageState } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 
 /** A stage's live checkpoints and records. */
@@ -21,6 +21,8 @@ export function readStageMemory(
   return { checkpoints: checkpoints.map(({ step, files }) => ({ step, files })), records };
 }
 
+const stagesThatKeep = oncePerPlan(({ stages }) => stages.filter(({ keep }) => keep.length > 0));
+
 /** Builds the resume file: all that a stage needs from the ledger to continue where it left off. */
 export function buildResumeFile(
   { run, plan, ledger }: { run: RunState; plan: FrozenPlan; ledger: Ledger },
@@ -36,7 +38,7 @@ export function buildResumeFile(
     params: plan.params,
     // All that such a stage creates stays in place.
     keep: stage.collects ? ['.', ...stage.keep] : stage.keep,
-    others_keep: plan.stages
+    others_keep: stagesThatKeep(plan)
       .filter(({ name }) => name !== stage.name && stageState(run, name).launches > 0)
       .flatMap(({ keep }) => keep),
     inputs: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),

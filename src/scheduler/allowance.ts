@@ -4,7 +4,7 @@ import type { Budget } from '../events/values.js';
 import type { Bound } from '../events/vocabulary.js';
 import { leftMs } from '../projections/run/budget.js';
 import { isSettled } from '../projections/run/optional/passed-over.js';
-import { stageState } from '../projections/run/rules.js';
+import { oncePerPlan, stageState } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 
 const MAX_DEFAULT_GRACE_MS = 30_000;
@@ -32,13 +32,15 @@ export interface Allowance {
   readonly bound: Bound | null;
 }
 
+const stagesWithReserve = oncePerPlan(({ stages }) => stages.filter(({ reserve_ms }) => reserve_ms > 0));
+
 /** Returns the budget that is held back for the stages still to come, other than `except`. */
 export function reservedMs(run: RunState, plan: FrozenPlan, except: FrozenStage): number {
   const { grace_ms } = run.budget.terms;
   // The grace lies inside a reserve too, so a short one is stretched until its stage has time to work.
   const heldBack = (reserve: number): number => Math.max(reserve, grace_ms + Math.min(reserve, grace_ms));
-  return plan.stages
-    .filter((stage) => stage.reserve_ms > 0 && stage !== except && !isSettled(stageState(run, stage.name)))
+  return stagesWithReserve(plan)
+    .filter((stage) => stage !== except && !isSettled(stageState(run, stage.name)))
     .reduce((sum, stage) => sum + heldBack(stage.reserve_ms), 0);
 }
 

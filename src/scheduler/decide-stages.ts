@@ -53,21 +53,25 @@ export function finalFailure(run: RunState, plan: FrozenPlan): Failure | undefin
   return undefined;
 }
 
-/** A stage waits for all that it needs, directly or not, since a preflight is pending again in each attempt. */
-function readyStages(run: RunState, plan: FrozenPlan): FrozenStage[] {
-  const done = new Set<string>();
-  return plan.stages.filter(({ name, needs }) => {
-    const stage = stageState(run, name);
-    if (stage.state === 'running' || !needs.every((need) => done.has(need))) return false;
-    if (isSettled(stage)) done.add(name);
-    return !isSettled(stage);
-  });
+/**
+ * Yields the stages that may start, in the plan's order, in which a stage follows its needs. A stage waits for all that
+ * it needs, directly or not, since a preflight is pending again in each attempt.
+ */
+function* readyStages(run: RunState, plan: FrozenPlan): Generator<FrozenStage> {
+  const awaited = new Set<string>();
+  const isAwaited = (need: string): boolean => awaited.has(need);
+  for (const planned of plan.stages) {
+    const stage = stageState(run, planned.name);
+    const isBlocked = stage.state === 'running' || (awaited.size > 0 && planned.needs.some(isAwaited));
+    if (!isBlocked && isSettled(stage)) continue;
+    awaited.add(planned.name);
+    if (!isBlocked) yield planned;
+  }
 }
 
-function hasRoomBeside(stage: FrozenStage, running: readonly FrozenStage[], plan: FrozenPlan): boolean {
+function hasRoomBeside(stage: FrozenStage, running: readonly FrozenStage[]): boolean {
   const { lane } = stage;
   return (
-    running.length < plan.parallel &&
     (lane === null || running.filter((other) => other.lane?.name === lane.name).length < lane.width) &&
     !running.some(({ keep }) => keep.some((path) => stage.keep.includes(path)))
   );
@@ -115,7 +119,8 @@ function schedule(
   );
   let outOfTime: Failure | undefined;
   let queued: Action | undefined;
-  for (const stage of readyStages(run, plan).filter((each) => hasRoomBeside(each, running, plan))) {
+  for (const stage of running.length < plan.parallel ? readyStages(run, plan) : []) {
+    if (!hasRoomBeside(stage, running)) continue;
     // Reusing takes no time, GPU or service.
     if (mayReuse(run, plan, stage) && !unmatched.has(stage.name))
       return { next: { do: 'reuse', stage }, wanted };

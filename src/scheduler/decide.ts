@@ -7,7 +7,7 @@ import { lostEndMonoMs } from '../projections/run/budget.js';
 import { surplusCheckpoints } from '../projections/run/evidence.js';
 import { failureWithLog } from '../projections/run/log-pointer.js';
 import { outdatedStages } from '../projections/run/optional/outdated.js';
-import { plannedStage, stageState } from '../projections/run/rules.js';
+import { plannedStage } from '../projections/run/rules.js';
 import {
   isQueued,
   openAttempt,
@@ -113,11 +113,11 @@ function superviseOpen(run: RunState, plan: FrozenPlan, { now, answered }: World
 /** Gives ended launches their verdicts. Nothing is pruned or moved until the integrity check has passed. */
 function settleEnded(run: RunState, plan: FrozenPlan, { qualified }: World): Action[] {
   const ended = [...run.launches.values()].filter(({ status }) => status.phase === 'ended');
-  const overfull = (qualified ? plan.stages : [])
-    .filter(
-      ({ name, keep_checkpoints }) => surplusCheckpoints(stageState(run, name), keep_checkpoints).length > 0,
-    )
-    .map(({ name }) => stageState(run, name));
+  const overfull: StageState[] = [];
+  for (const stage of run.stages.values()) {
+    if (!qualified || stage.checkpoints.length === 0) continue;
+    if (surplusCheckpoints(stage, plannedStage(plan, stage.name).keep_checkpoints).length > 0) overfull.push(stage);
+  }
   return [
     ...overfull.map((stage): Action => ({ do: 'prune', stage })),
     ...ended.map((launch): Action => ({ do: 'settle', launch, tidy: qualified })),

@@ -3,6 +3,7 @@ import { describeMachine, gitState } from '../../environment/probe.js';
 import type { EnvironmentRecord } from '../../events/environment.js';
 import type { FrozenService, FrozenStage } from '../../events/frozen-plan.js';
 import { workingTree } from '../../platform/run-folder.js';
+import { plannedStage } from '../../projections/run/rules.js';
 import { openLaunches, type Launch } from '../../projections/run/state.js';
 import { loadSubmitter, type Environment } from '../../protocol/environment.js';
 import {
@@ -89,8 +90,8 @@ export class EnvironmentWatch {
   }
 
   private planned({ role, name }: Pick<Launch, 'role' | 'name'>): (FrozenStage | FrozenService)[] {
-    const { stages, services } = this.context.plan;
-    return (role === 'stage' ? stages : services).filter((part) => part.name === name);
+    const { plan } = this.context;
+    return role === 'stage' ? [plannedStage(plan, name)] : plan.services.filter((service) => service.name === name);
   }
 
   private latest(): EnvironmentRecord | undefined {

@@ -15,12 +15,22 @@ export function planOf(run: Pick<RunState, 'plan'>, blob: BlobLookup): FrozenPla
   return blob(run.plan) as FrozenPlan;
 }
 
-const stagesByName = new WeakMap<FrozenPlan, Map<string, FrozenStage>>();
+/** Makes a function of a plan run once for each plan, so that a launch need not go through all of its stages. */
+export function oncePerPlan<Result extends object>(
+  derive: (plan: FrozenPlan) => Result,
+): (plan: FrozenPlan) => Result {
+  const results = new WeakMap<FrozenPlan, Result>();
+  return (plan) => {
+    let result = results.get(plan);
+    if (!result) results.set(plan, (result = derive(plan)));
+    return result;
+  };
+}
+
+const stagesByName = oncePerPlan(({ stages }) => new Map(stages.map((stage) => [stage.name, stage])));
 
 export function plannedStage(plan: FrozenPlan, name: string): FrozenStage {
-  let stages = stagesByName.get(plan);
-  if (!stages) stagesByName.set(plan, (stages = new Map(plan.stages.map((stage) => [stage.name, stage]))));
-  const stage = stages.get(name);
+  const stage = stagesByName(plan).get(name);
   assertLegal(stage, `the plan has no stage ${name}`);
   return stage;
 }
@@ -57,28 +67,40 @@ export function familyOf(stage: string): string {
   return stage.replace(/\[.*/s, '');
 }
 
-/** What a stage's outputs can have been made from. */
+/** Each stage's place in the plan, and the places of its needs. */
+const graphOf = oncePerPlan(({ stages }) => {
+  const places = new Map(stages.map(({ name }, place) => [name, place]));
+  const placesOf = (names: readonly string[]): number[] => names.flatMap((name) => places.get(name) ?? []);
+  return { placesOf, needs: stages.map(({ needs }) => placesOf(needs)) };
+});
 
 /** The stages that this one needs, directly or not, in the plan's order. */
 export function ancestorsOf(plan: FrozenPlan, stage: FrozenStage): FrozenStage[] {
-  const needed = new Set(stage.needs);
-  for (const { name, needs } of plan.stages.toReversed()) {
-    if (needed.has(name)) needs.forEach((need) => needed.add(need));
-  }
-  return plan.stages.filter(({ name }) => needed.has(name));
+  const { placesOf, needs } = graphOf(plan);
+  const isNeeded = new Uint8Array(needs.length);
+  for (const place of placesOf(stage.needs)) isNeeded[place] = 1;
+  for (let place = needs.length - 1; place >= 0; place--)
+    if (isNeeded[place]) for (const need of needs[place] ?? []) isNeeded[need] = 1;
+  return plan.stages.filter((_, place) => isNeeded[place]);
 }
 
 /** Bounds the checks, so that a long chain does not reread all of its outputs at every stage. */
 const WATCHED_AT_EACH_END = 8;
 
+const knownUpstreams = oncePerPlan(() => new WeakMap<FrozenStage, readonly string[]>());
+
 /** The stages whose outputs are checked for a launch: its needs, and the first and the last of the stages before those. */
-export function upstreamOf(plan: FrozenPlan, stage: FrozenStage): string[] {
+export function upstreamOf(plan: FrozenPlan, stage: FrozenStage): readonly string[] {
+  const known = knownUpstreams(plan).get(stage);
+  if (known) return known;
   const direct = new Set(stage.needs);
   const earlier = ancestorsOf(plan, stage).filter(
     ({ name, outputs }) => outputs.length > 0 && !direct.has(name),
   );
   const ends = [...earlier.slice(0, WATCHED_AT_EACH_END), ...earlier.slice(-WATCHED_AT_EACH_END)];
-  return [...new Set([...stage.needs, ...ends.map(({ name }) => name)])];
+  const upstream = [...new Set([...stage.needs, ...ends.map(({ name }) => name)])];
+  knownUpstreams(plan).set(stage, upstream);
+  return upstream;
 }
 
 /** Whether a path is tidy, relative, and below the run's folder. */
