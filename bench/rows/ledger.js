@@ -72,7 +72,7 @@ async function verify(bench, size = defaultSize(bench)) {
       work: `\`verify\` of ${counted(size)}`,
       ours: rate(JSON.parse(stdout).signed, time),
       beside: { name: 'a bare read of the rows', ...bareRead(ledger) },
-      target: { atLeast: 120_000 },
+      target: { atLeast: 150_000 },
       cpuSeconds,
     }),
     measurement({ work: 'Its peak memory', ours: megabytes(peakBytes), target: { under: 256 } }),

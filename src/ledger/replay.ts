@@ -24,6 +24,8 @@ export interface ParsedEvent {
   readonly event: LedgerEvent;
   /** A string was decoded from valid UTF-8. */
   readonly body: Buffer | string;
+  /** Set where another thread has already found the body canonical. */
+  readonly isCanonical?: boolean;
 }
 
 /** Sees each event before it is folded. It may throw. */
@@ -149,7 +151,7 @@ export function replayTile(from: Replayed, tile: HashedTile, blob: BlobLookup, i
   for (const [index, body] of tile.bodies.split('\n').entries()) {
     const event = followLink(head, body);
     head = { seq: head.seq + 1, hash: hashes[index] ?? '' };
-    foldStored(from.state, { event, body }, blob, inspect);
+    foldStored(from.state, { event, body, isCanonical: tile.canonical[index] === 1 }, blob, inspect);
   }
   from.tree.appendTile(tile.root);
   return { ...from, head };

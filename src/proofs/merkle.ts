@@ -29,6 +29,19 @@ export function nodeHash(left: Buffer, right: Buffer): Buffer {
   return sha256(node);
 }
 
+/**
+ * The root over a power of two of leaves. `prefixedBody` gives a leaf's body after a zero byte. Digests stay strings
+ * until the end, since a Buffer for each costs as much as the hashing.
+ */
+export function completeRoot({ start, end }: Span, prefixedBody: (leaf: number) => Uint8Array): Buffer {
+  const rootOf = (first: number, width: number): string => {
+    if (width === 1) return hash('sha256', prefixedBody(first), 'binary');
+    node.write(rootOf(first, width / 2) + rootOf(first + width / 2, width / 2), 1, 'binary');
+    return hash('sha256', node, 'binary');
+  };
+  return Buffer.from(rootOf(start, end - start), 'binary');
+}
+
 /** The width of the left subtree: the largest power of two below `width`. */
 export function leftWidth(width: number): number {
   let left = 1;

@@ -5,7 +5,7 @@ import { isCanonical } from '../../events/canonical.js';
 import { eventProblem, firstIssue } from '../../events/validate.js';
 import { EVENT_DATA, type EventData, type LedgerEvent } from '../../events/vocabulary.js';
 import type { BlobSource } from '../../ledger/blobs.js';
-import type { Inspector } from '../../ledger/replay.js';
+import type { Inspector, ParsedEvent } from '../../ledger/replay.js';
 import { isWithin } from '../../projections/run/lifecycle.js';
 import { assertLegal, planOf } from '../../projections/run/rules.js';
 import type { LedgerState } from '../../projections/run/state.js';
@@ -55,14 +55,18 @@ function checkRecord(event: LedgerEvent<'stage.record'>, state: LedgerState, rec
   );
 }
 
+function hasCanonicalBody(stored: ParsedEvent): boolean {
+  const { body, event } = stored;
+  if (stored.isCanonical) return true;
+  return (typeof body === 'string' || isUtf8(body)) && isCanonical(body.toString(), event);
+}
+
 export function eventChecker(blobs: BlobSource, recipes: RulesByRecipe): Inspector {
   const checked = new Map<string, NamedBlob['schema']>();
   const checkAmendment = amendmentChecker(blobs);
   return (event, state, stored) => {
-    const { body } = stored;
     // A duplicate key, for example, gives one value in SQLite's generated columns and another in a JSON parser.
-    if ((typeof body !== 'string' && !isUtf8(body)) || !isCanonical(body.toString(), stored.event))
-      throw alteredEvent(event.seq, 'its body is not canonical JSON');
+    if (!hasCanonicalBody(stored)) throw alteredEvent(event.seq, 'its body is not canonical JSON');
     // The fold itself reports an event type from a newer release.
     const problem = Object.hasOwn(EVENT_DATA, event.type) ? eventProblem(event) : undefined;
     if (problem !== undefined) throw alteredEvent(event.seq, problem);

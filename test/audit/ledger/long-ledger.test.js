@@ -64,6 +64,12 @@ test('an honest long ledger verifies, and each of its tiles has the root of its 
     [1, 2, 3].map((tile) => treeHash(bodies.slice(tile * 1024, (tile + 1) * 1024))),
   );
   t.like(await verifyHome(home), { ok: true, hash_linked: EVENTS, signed: EVENTS });
+
+  forger.sql(rehashed((body) => body.replace('{', '{ ')));
+  const unchecked = [];
+  for await (const { canonical } of hashedTiles(location, 2048, 3072))
+    unchecked.push(...[...canonical].flatMap((isCanonical, index) => (isCanonical ? [] : 2049 + index)));
+  t.deepEqual(unchecked, [AT], 'only a body that is not canonical is left for the fold to check');
 });
 
 test('each fault in a long ledger is named as in a short one', async (t) => {
