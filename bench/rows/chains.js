@@ -1,6 +1,6 @@
 import { measurement, milliseconds, seconds } from '../support/measurements.js';
 import { dvcFolder, DVC, snakemake, SNAKEMAKE } from '../support/pipelines.js';
-import { interleavedMedians, timed, tritium } from '../support/timing.js';
+import { interleavedMedians, timed, tritium, usageOf } from '../support/timing.js';
 
 /** Returns a chain of stages, each of which copies the previous stage's file. */
 function links(length) {
@@ -62,25 +62,35 @@ async function compareWithPeers(bench) {
   ];
 }
 
+/** The long chain runs once, between two short ones, after a first that warms the daemon up. */
 async function compareLengths(bench) {
   const box = bench.sandbox();
-  const [short, long] = bench.small ? [10, 100] : [100, 1000];
-  await box.daemon();
-  const times = await interleavedMedians(3, {
-    short: (round) => runTritium(box, links(short), `short-${round}`),
-    long: (round) => runTritium(box, links(long), `long-${round}`),
-  });
-  return [
+  const [short, long] = bench.small ? [10, 100] : [500, 5000];
+  const { child } = await box.daemon();
+  const perStage = async (length, folder) => {
+    const cpuBefore = usageOf(child.pid).cpuSeconds;
+    const { seconds: wall } = await runTritium(box, links(length), folder);
+    const cpu = usageOf(child.pid).cpuSeconds - cpuBefore;
+    return { wall: (1000 * wall) / length, cpu: (1000 * cpu) / length };
+  };
+  await perStage(short / 2, 'warm-up');
+  const before = await perStage(short, 'before');
+  const ours = await perStage(long, 'long');
+  const after = await perStage(short, 'after');
+  const compared = (key, work) =>
     measurement({
-      work: `A stage in a chain of ${long.toLocaleString('en-US')}`,
-      ours: milliseconds((1000 * times.long) / long),
-      beside: { name: `in a chain of ${short}`, ...milliseconds((1000 * times.short) / short) },
+      work,
+      ours: milliseconds(ours[key]),
+      beside: { name: `in a chain of ${short}`, ...milliseconds((before[key] + after[key]) / 2) },
       target: { within: 1.2 },
-    }),
+    });
+  return [
+    compared('wall', `A stage in a chain of ${long.toLocaleString('en-US')}`),
+    compared('cpu', "The daemon's CPU time for it"),
   ];
 }
 
 export const rows = [
   { name: 'chain', about: '100 trivial stages, beside Snakemake, DVC and sh', measure: compareWithPeers },
-  { name: 'long-chain', about: '1,000 trivial stages, beside 100', measure: compareLengths },
+  { name: 'long-chain', about: '5,000 trivial stages, beside 500', measure: compareLengths },
 ];
