@@ -145,6 +145,7 @@ Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   exports["tryLock"] = Napi::Function::New(env, TryLock);
   exports["inotifyOpen"] = Napi::Function::New(env, InotifyOpen);
   exports["inotifyAdd"] = Napi::Function::New(env, InotifyAdd);
+  exports["inotifyHasEvents"] = Napi::Function::New(env, InotifyHasEvents);
   exports["inotifyRemove"] = Napi::Function::New(env, InotifyRemove);
   exports["changedStamps"] = Napi::Function::New(env, ChangedStamps);
   exports["peerUid"] = Napi::Function::New(env, PeerUid);

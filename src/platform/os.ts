@@ -13,6 +13,7 @@ interface OsAddon {
   tryLock(fd: number, exclusive: boolean): boolean;
   inotifyOpen(): number;
   inotifyAdd(fd: number, path: Buffer, mask: number): number;
+  inotifyHasEvents(fd: number): boolean;
   inotifyRemove(fd: number, watch: number): void;
   changedStamps(paths: Buffer, stamps: BigInt64Array): number[];
   peerUid(fd: number): number;

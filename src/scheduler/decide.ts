@@ -116,7 +116,8 @@ function settleEnded(run: RunState, plan: FrozenPlan, { qualified }: World): Act
   const overfull: StageState[] = [];
   for (const stage of run.stages.values()) {
     if (!qualified || stage.checkpoints.length === 0) continue;
-    if (surplusCheckpoints(stage, plannedStage(plan, stage.name).keep_checkpoints).length > 0) overfull.push(stage);
+    if (surplusCheckpoints(stage, plannedStage(plan, stage.name).keep_checkpoints).length > 0)
+      overfull.push(stage);
   }
   return [
     ...overfull.map((stage): Action => ({ do: 'prune', stage })),

@@ -91,7 +91,9 @@ export class EnvironmentWatch {
 
   private planned({ role, name }: Pick<Launch, 'role' | 'name'>): (FrozenStage | FrozenService)[] {
     const { plan } = this.context;
-    return role === 'stage' ? [plannedStage(plan, name)] : plan.services.filter((service) => service.name === name);
+    return role === 'stage'
+      ? [plannedStage(plan, name)]
+      : plan.services.filter((service) => service.name === name);
   }
 
   private latest(): EnvironmentRecord | undefined {

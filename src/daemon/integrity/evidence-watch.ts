@@ -100,9 +100,11 @@ export class EvidenceWatch {
 
   private candidateFor(run: RunState, output: SealedOutput): Candidate {
     if (output.kind === 'file') return { run: run.createdSeq, output, files: 1, coveredLinks: [] };
-    const listing = JSON.parse(this.context.ledger.store.blobs.text(output.digest)) as ListedFile[];
-    const coveredLinks = listing.filter((file) => file.link !== undefined && isCovered(file));
-    return { run: run.createdSeq, output, files: listing.length, coveredLinks };
+    const coveredLinks: ListedFile[] = [];
+    let files = 0;
+    for (const file of this.context.ledger.store.blobs.listing(output.digest))
+      if (++files <= MAX_WATCHED_FILES && file.link !== undefined && isCovered(file)) coveredLinks.push(file);
+    return { run: run.createdSeq, output, files, coveredLinks };
   }
 
   /** Gives the watches that are free to the newest runs that have none. */

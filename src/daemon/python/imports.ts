@@ -1,13 +1,14 @@
 /** The variables that lead a launch from the working tree to the run's folder. python/imports/ does the rest. */
-import { delimiter, dirname, isAbsolute, join, posix, relative, resolve } from 'node:path';
+import { delimiter, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { otherWorktrees } from '../../environment/probe.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
-import { claimedPaths } from '../../plan/layout.js';
+import { claimedPathSet } from '../../plan/layout.js';
 import { contains } from '../../platform/files/paths.js';
 import { packagePath } from '../../platform/installation.js';
 import { PROJECT_LINK, workingTree } from '../../platform/run-folder.js';
 import type { LedgerState, RunState } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
+import { isAtOrUnder } from '../../sources/shape.js';
 import { addWithParents, storedSources, type StoredSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 
@@ -53,12 +54,12 @@ export function withRedirectedPaths({ run, plan, ledger }: RunContext, variables
   const trees = replacedTrees(run, plan);
   if (trees.length === 0) return variables;
   const copied = copiedPaths(storedSources(run, ledger.store.blobs.json));
-  const written = claimedPaths(plan).map((path) => posix.join(path));
+  const written = claimedPathSet(plan);
   const redirect = (entry: string): string => {
     const tree = isAbsolute(entry) ? trees.find((each) => contains(each, resolve(entry))) : undefined;
     if (tree === undefined || contains(run.folder, resolve(entry))) return entry;
     const path = relative(tree, entry) || '.';
-    const isOwn = copied.has(path) || written.some((each) => contains(each, path));
+    const isOwn = copied.has(path) || isAtOrUnder(written, path);
     return isOwn ? join(run.folder, path, entry.endsWith('/') ? '/' : '') : entry;
   };
   return Object.fromEntries(

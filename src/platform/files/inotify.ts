@@ -1,6 +1,5 @@
 /** Distinguishes a write to a file from a change of its times, mode or links, which `stat` alone cannot. */
 import { readSync } from 'node:fs';
-import { errorCode } from '../../errors.js';
 import { os } from '../os.js';
 
 // From <sys/inotify.h>.
@@ -62,21 +61,12 @@ export function watchFile(
   };
 }
 
-function readQueue(fd: number): number {
-  try {
-    return readSync(fd, buffer);
-  } catch (error) {
-    if (errorCode(error) === 'EAGAIN') return 0;
-    throw error;
-  }
-}
-
 /** Delivers the queued events to their listeners, without blocking. */
 export function deliverFileEvents(): void {
   if (instance === undefined || instance < 0) return;
   // A read that leaves room in the buffer has emptied the queue, so a busy writer cannot hold this loop.
   for (let size = buffer.length; size > buffer.length / 2;) {
-    size = readQueue(instance);
+    size = os().inotifyHasEvents(instance) ? readSync(instance, buffer) : 0;
     for (let at = 0; at < size; at += HEADER_BYTES + buffer.readUInt32LE(at + 12)) {
       const mask = buffer.readUInt32LE(at + 4);
       const kind = KINDS.find(([bits]) => mask & bits)?.[1];

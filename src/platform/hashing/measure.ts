@@ -58,7 +58,12 @@ class Totals {
   bytes = 0;
   files = 0;
   private readonly writer = new ArrayWriter();
-  private readonly hasher = new BulkHasher();
+  private started: BulkHasher | undefined;
+
+  /** A single file needs none. */
+  private get hasher(): BulkHasher {
+    return (this.started ??= new BulkHasher());
+  }
 
   add(entry: HashedEntry): void {
     if (entry.kind === 'file') this.files++;

@@ -10,6 +10,7 @@ const MAX_THREADS = 8;
 
 /** Like `readDigest`, for many files. The threads end with the call. */
 export async function readDigests(orders: readonly DigestRequest[]): Promise<(TimedDigest | undefined)[]> {
+  if (orders.length === 0) return [];
   const readings: (TimedDigest | undefined)[] = [];
   const waiting = [...orders.entries()];
   const work = async (): Promise<void> => {

@@ -34,7 +34,8 @@ export function workDoneWithout(
 export function outdatedStages(run: RunState, plan: FrozenPlan): string[] {
   // The scheduler asks at every turn, and in most runs no stage has done without another.
   for (const { without } of run.stages.values())
-    if (without.length > 0) return workDoneWithout(run, plan, (name) => run.stages.get(name)?.state === 'sealed');
+    if (without.length > 0)
+      return workDoneWithout(run, plan, (name) => run.stages.get(name)?.state === 'sealed');
   return [];
 }
 
