@@ -49,6 +49,11 @@ def device_memory(device: torch.device) -> tuple[int, int]:
     return min(total, max(free, 1024 * int(sizes["MemAvailable:"]))), total
 
 
+def rounded_total_memory(device: torch.device) -> int:
+    """Rounds up to a whole GiB, since CUDA's total changes a little with the kernel or the driver."""
+    return GIB * math.ceil(device_memory(device)[1] / GIB)
+
+
 def _undescribed(bus: str, error: Exception) -> EngineError:
     return EngineError("input", f"NVML cannot describe the GPU at {bus} ({error}); check that nvidia-smi can")
 
@@ -86,8 +91,8 @@ class Gpu:
             "pci_bus_id": bus,
             "cuda_driver_version": _cuda_driver_version(),
             **versions,
-            # The fingerprint covers this, and CUDA's total changes a little with the kernel or the driver.
-            "total_memory_bytes": total or GIB * math.ceil(device_memory(device)[1] / GIB),
+            # The fingerprint covers this.
+            "total_memory_bytes": total or rounded_total_memory(device),
         }
         self.instruction_set = f"sm_{cuda.major}{cuda.minor}"
         self.sample()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import pynvml
 import pytest
@@ -9,9 +10,16 @@ import torch
 
 from tritium_engine import hardware
 from tritium_engine.failure import EngineError
+from tritium_engine.model import sampler
 
 GIB = 2**30
 CUDA_TOTAL = 10 * GIB - 12345
+# A window of 512 tokens takes 1 MiB of its KV cache.
+DECODER: Any = SimpleNamespace(
+    architecture=SimpleNamespace(layers=8, key_width=64, vocab=1, elements=1),
+    dtype=torch.bfloat16,
+    device=SimpleNamespace(is_gpu=True, torch_device=None),
+)
 
 
 def open_gpu(patch: pytest.MonkeyPatch, nvml_error: int | None, is_integrated: int = 0) -> hardware.Gpu:
@@ -52,6 +60,16 @@ def test_shared_memory_counts_the_page_cache_as_free(monkeypatch: pytest.MonkeyP
     monkeypatch.setattr(hardware, "MEMINFO", meminfo)
     gpu = open_gpu(monkeypatch, pynvml.NVML_ERROR_NOT_SUPPORTED, is_integrated=1)
     assert gpu.sample()["free"] == 8 * GIB
+    assert sampler._slot_count(DECODER, 512, 10_000) == 7 * 1024
+
+
+def test_a_sampler_has_the_same_rows_under_any_driver(monkeypatch: pytest.MonkeyPatch) -> None:
+    open_gpu(monkeypatch, None)
+    counts = set()
+    for total in (4 * GIB - 12345, 4 * GIB - (600 << 20)):
+        monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _, total=total: (GIB, total))
+        counts.add(sampler._row_count(DECODER, 512, 3400))
+    assert counts == {3400}
 
 
 def test_a_lost_gpu_is_still_refused(monkeypatch: pytest.MonkeyPatch) -> None:

@@ -15,6 +15,7 @@ from tritium_engine.arena import Arena
 from tritium_engine.contract import Json, integer
 from tritium_engine.device import Device
 from tritium_engine.failure import EngineError, explain_out_of_memory
+from tritium_engine.hardware import device_memory, rounded_total_memory
 from tritium_engine.kernels.matmul import matmul
 from tritium_engine.kernels.shapes import HeadConstants
 from tritium_engine.model.architecture import MAX_SIZE, Architecture
@@ -42,7 +43,7 @@ def _row_count(decoder: Decoder, length: int, windows: int) -> int:
     slot = _slot_bytes(architecture, length, decoder.dtype)
     most = min(MAX_CPU_ROWS, MAX_CPU_CACHE_BYTES // slot)
     if device.is_gpu:
-        total = torch.cuda.get_device_properties(device.torch_device).total_memory
+        total = rounded_total_memory(device.torch_device)
         room = int(GPU_SHARE * total) - architecture.elements * decoder.dtype.itemsize
         most = min(MAX_GPU_ROWS, room // (slot + 4 * architecture.vocab))
     batches = -(-windows // max(1, most))
@@ -53,7 +54,7 @@ def _slot_count(decoder: Decoder, length: int, rows: int) -> int:
     if not decoder.device.is_gpu:
         return rows
     torch.cuda.empty_cache()
-    free, _ = torch.cuda.mem_get_info(decoder.device.torch_device)
+    free, _ = device_memory(decoder.device.torch_device)
     slot = _slot_bytes(decoder.architecture, length, decoder.dtype)
     return max(1, min(rows, (free - GPU_RESERVE_BYTES) // slot))
 
