@@ -2,6 +2,7 @@
 
 import sys
 
+from tritium_engine.libraries import import_library
 from tritium_engine.lifetime import tie_to_worker
 from tritium_engine.link import Link
 
@@ -10,6 +11,7 @@ def main(command: str, *arguments: str) -> None:
     # Do both before importing PyTorch, which takes seconds and starts threads.
     tie_to_worker()
     link = Link(is_rank=command == "serve")
+    import_library("torch")
     if command == "serve":
         from tritium_engine.server import serve
 

@@ -33,8 +33,11 @@ class Engine:
         self.device = Device.open(device)
         self._peers = peers or SingleRank()
 
-    def load_fixed(self, model: Json, naive_planes: int | None = None) -> FixedModel:
-        return FixedModel(self.device, ModelSource(model), naive_planes)
+    def load_fixed(
+        self, model: Json, naive_planes: int | None = None, *, streams: bool = False
+    ) -> FixedModel:
+        """With `streams`, the layers stay in host memory."""
+        return FixedModel(self.device, ModelSource(model), naive_planes, streams=streams)
 
     def load_sampler(self, model: Json, text: Json) -> Sampler:
         return Sampler(self.device, ModelSource(model), text)

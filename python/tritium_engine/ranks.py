@@ -16,7 +16,13 @@ class Ranks:
         else:
             dist.init_process_group("gloo", timeout=NO_TIMEOUT)
         self.size = dist.get_world_size()
+        self._summing: list[tuple[dist.Work, torch.Tensor]] = []
 
-    def average(self, tensor: torch.Tensor) -> None:
-        dist.all_reduce(tensor)
-        tensor.div_(self.size)
+    def start_average(self, tensor: torch.Tensor) -> None:
+        self._summing.append((dist.all_reduce(tensor, async_op=True), tensor))
+
+    def finish_averages(self) -> None:
+        summing, self._summing = self._summing, []
+        for work, tensor in summing:
+            work.wait()
+            tensor.div_(self.size)

@@ -17,6 +17,7 @@ from blake3 import blake3
 from tritium_engine.engine import NUMERICS, Engine
 from tritium_engine.failure import EngineError
 from tritium_engine.hardware import Gpu, open_cuda_device
+from tritium_engine.libraries import import_library
 from tritium_engine.link import Link, Message
 from tritium_engine.ranks import Ranks
 from tritium_engine.training.memory import Memory
@@ -56,6 +57,8 @@ class Server:
         torch.set_num_threads(threads)
         local_rank = int(os.environ.get("LOCAL_RANK", "0"))
         torch_device = open_cuda_device(local_rank) if device == "cuda" else torch.device("cpu")
+        if device == "cuda":
+            import_library("triton")
         gpu = self._gpu = Gpu(torch_device) if device == "cuda" else None
         self._engine = Engine(torch_device, peers=Ranks(torch_device) if ranks > 1 else None)
         return {
@@ -79,8 +82,8 @@ class Server:
     def load_calibrator(self, handle: int, model: Message, options: Message) -> None:
         self._models[handle] = self._engine.load_calibrator(model, options)
 
-    def load_fixed(self, handle: int, model: Message, planes: int | None) -> None:
-        self._models[handle] = self._engine.load_fixed(model, planes)
+    def load_fixed(self, handle: int, model: Message, planes: int | None, streams: bool) -> None:
+        self._models[handle] = self._engine.load_fixed(model, planes, streams=streams)
 
     def load_sampler(self, handle: int, model: Message, text: Message) -> int:
         sampler = self._models[handle] = self._engine.load_sampler(model, text)

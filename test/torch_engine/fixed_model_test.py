@@ -32,6 +32,21 @@ def test_narrow_floats(engine: Engine, folder: Folder, encoding: str, narrow: to
     for tensor in model["tensors"].values():
         tensor["encoding"] = encoding
     assert_predicts_as(engine, folder, model, {name: tensor.double() for name, tensor in weights.items()})
+    assert engine.load_fixed(model, streams=True).score_window(TOKENS) == engine.load_fixed(
+        model
+    ).score_window(TOKENS)
+
+
+@pytest.mark.parametrize("is_tied", [False, True])
+def test_streaming_keeps_every_bit_of_mixed_types(engine: Engine, folder: Folder, is_tied: bool) -> None:
+    model = folder.model({**QWEN, "tiedHead": is_tied})
+    narrow = source_weights(QWEN)[DOWN].to(torch.bfloat16).view(torch.int16).numpy()
+    model["tensors"][DOWN] = {**folder.write(narrow.tobytes()), "encoding": "bf16"}
+    resident = engine.load_fixed(model)
+
+    found = resident.compare_window(engine.load_fixed(model, streams=True), TOKENS)
+
+    assert found == resident.compare_window(resident, TOKENS)
 
 
 def test_widening_keeps_the_function(engine: Engine, folder: Folder) -> None:

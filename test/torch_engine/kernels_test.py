@@ -88,7 +88,9 @@ def test_swiglu(compare: Compare) -> None:
     compare(run)
 
 
-def test_embedding(compare: Compare) -> None:
+def test_embedding(compare: Compare, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setattr("tritium_engine.kernels.fused.embedding.MAX_TOKENS", 13)
+
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         table = make.f32(9, 27)
         kernels.embedding_backward(table, make.f32(21, 27), make.integers(7, 21))

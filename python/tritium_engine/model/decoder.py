@@ -27,12 +27,21 @@ class Matrices:
 class Decoder:
     """Matrices are stored in the matmul dtype. Norms and biases are always f32."""
 
-    def __init__(self, arena: Arena, segment: str, architecture: Architecture, dtype: torch.dtype) -> None:
+    def __init__(
+        self,
+        arena: Arena,
+        segment: str,
+        architecture: Architecture,
+        dtype: torch.dtype,
+        flat: Tensor | None = None,
+    ) -> None:
         self.architecture = architecture
         self.dtype = dtype
         self.device = arena.device
         layers = architecture.layers
-        self.matrices = Matrices(arena.allocate(segment, architecture.elements, dtype=dtype), architecture)
+        if flat is None:
+            flat = arena.allocate(segment, architecture.elements, dtype=dtype)
+        self.matrices = Matrices(flat, architecture)
         # Each layer's norm before attention and before the MLP, then the final one.
         self.norms = arena.allocate(segment, 2 * layers + 1, architecture.hidden)
         self.biases = (

@@ -17,19 +17,26 @@ from tritium_engine.model.inference import compare_window, score_window, window_
 from tritium_engine.model.row_chunks import map_row_chunks
 from tritium_engine.model.samples import sample
 from tritium_engine.model.source import ModelSource, first_non_finite_row
+from tritium_engine.model.streamed import read_streamed
 
 running = explain_out_of_memory("running the model", "free some, or lower seq_len")
 
 
 class FixedModel:
     @explain_out_of_memory("loading the model", "free some, or use a larger GPU or the native engine")
-    def __init__(self, device: Device, source: ModelSource, naive_planes: int | None) -> None:
-        decoder = Decoder(Arena(device), "weights", source.architecture, torch.float32)
+    def __init__(
+        self, device: Device, source: ModelSource, naive_planes: int | None, *, streams: bool
+    ) -> None:
+        self._decoder: Decoder | None
+        if streams:
+            assert naive_planes is None
+            self._decoder = read_streamed(device, source)
+            return
+        decoder = self._decoder = Decoder(Arena(device), "weights", source.architecture, torch.float32)
         if naive_planes is None:
             decoder.read_all(source)
         else:
             _read_quantised(decoder, source, integer(naive_planes, "naivePlanes", 1, absmean.MAX_PLANES))
-        self._decoder: Decoder | None = decoder
 
     @running
     def score_window(self, tokens: Sequence[int]) -> float:

@@ -36,6 +36,12 @@ class ModelSource:
             self._widening = torch.tensor(units), torch.tensor(shares, dtype=torch.float32)
             self.architecture = replace(self._stored, intermediate=len(units))
 
+    @property
+    def narrowest_dtype(self) -> torch.dtype:
+        """The smallest type that holds every matrix exactly."""
+        first, *others = {self._tensors.get(m.name, {}).get("encoding") for m in self.architecture.matrices}
+        return torch.float32 if others or self._widening else FLOATS.get(first, torch.float32)
+
     def vector(self, name: str, count: int) -> Tensor:
         return self._read(name, 1, count)[0]
 

@@ -1,6 +1,9 @@
 """One batch's loss and gradient."""
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,6 +28,13 @@ def sum_of_squares(values: Tensor) -> Tensor:
     whole = len(values) - len(values) % NORM_CHUNK
     norms: Tensor = torch.linalg.vector_norm(values[:whole].view(-1, NORM_CHUNK), dim=1)
     return norms.double().square().sum() + values[whole:].double().square().sum()
+
+
+class Part(NamedTuple):
+    """Some of a batch's work, and the pieces of the flat gradient that no later part changes."""
+
+    run: Callable[[], None]
+    finished: list[Tensor]
 
 
 class Gradient:
@@ -61,6 +71,25 @@ class Gradient:
 
     def compute(self, batch: Batch, *, accumulate: bool) -> None:
         """Runs one batch forward and backward, and writes or adds to the flat gradient and the mean loss."""
+        for part in self.parts(batch, accumulate=accumulate):
+            part.run()
+
+    def parts(self, batch: Batch, *, accumulate: bool) -> list[Part]:
+        """Divides `compute` at each segment's backward pass. `finished` does not hold for frozen codes."""
+        architecture = self._decoder.architecture
+        parts, end = [Part(partial(self._up_to_head, batch, accumulate), [])], architecture.elements
+        # An untied head follows the last layer, and the embedding precedes the first.
+        for index in reversed(range(len(self._segments))):
+            start = architecture.matrices[
+                architecture.members("qkv", self._segments[index].start).start
+            ].start
+            parts.append(Part(partial(self._segment_backward, index), [self.flat[start:end]]))
+            end = start
+        rest = [self.flat[:end], *([] if self.norms is None else [self.norms])]
+        embedding = partial(self._sink.on_embedding_gradient, self._backward.residual, batch.tokens)
+        return [*parts, Part(embedding, rest)]
+
+    def _up_to_head(self, batch: Batch, accumulate: bool) -> None:
         self._sink.start_batch(accumulate=accumulate)
         if not accumulate:
             self._clear_sums()
@@ -70,13 +99,12 @@ class Gradient:
         self._forward.final_norm(self._residuals[-1])
         matmul(self.loss.logits, self._forward.head_input, self._decoder.matrices.head.T)
         self.loss.compute(batch)
-
         self._backward.head_backward(self.loss.gradient, self._residuals[-1])
-        for index, segment in reversed(list(enumerate(self._segments))):
-            if self._recomputes and segment is not self._segments[-1]:
-                self._run_segment(index)
-            self._backward.layers_backward(self._saved[index], segment)
-        self._sink.on_embedding_gradient(self._backward.residual, batch.tokens)
+
+    def _segment_backward(self, index: int) -> None:
+        if self._recomputes and index + 1 < len(self._segments):
+            self._run_segment(index)
+        self._backward.layers_backward(self._saved[index], self._segments[index])
 
     def _run_segment(self, index: int) -> None:
         out, residual = self._residuals[index + 1], self._residuals[index]

@@ -10,7 +10,7 @@ from tritium_engine.model.absmean import MAX_PLANES
 from tritium_engine.model.architecture import MAX_SIZE
 from tritium_engine.model.source import ModelSource
 
-# Windows are batched up to this many tokens, which saturates a GPU and bounds the activations.
+# Windows are batched up to this many tokens, unless `batchTokens` is given. Stored runs' bits depend on it.
 BATCH_TOKENS = 2048
 ADAM_SCALARS = 7
 
@@ -59,6 +59,10 @@ class Settings:
         self.is_fast = choice(given["compute"], "compute", "exact", "fast") == "fast"
         self.offloads = choice(given["statePolicy"], "statePolicy", "resident", "host-offload") != "resident"
         self.recomputes: bool = given["recomputeActivations"]
+        # With frozen codes the whole gradient is small.
+        self.overlaps_averaging: bool = (
+            given.get("overlapsAveraging", False) and ranks > 1 and self.has_masters
+        )
 
         self.seq_len = integer(given["seqLen"], "seqLen", 1, MAX_SIZE)
         all_windows = integer(given["windowsPerStep"], "windowsPerStep", 1, MAX_SIZE)
@@ -69,7 +73,8 @@ class Settings:
             )
         # This rank's windows are cut into equal batches.
         self.windows = all_windows // ranks
-        max_windows = max(1, BATCH_TOKENS // self.seq_len)
+        max_tokens = integer(given.get("batchTokens", BATCH_TOKENS), "batchTokens", 1, MAX_SIZE)
+        max_windows = max(1, max_tokens // self.seq_len)
         self.batch_windows = max(count for count in range(1, max_windows + 1) if self.windows % count == 0)
         self.batches = self.windows // self.batch_windows
         self.batch_tokens = self.batch_windows * self.seq_len

@@ -19,7 +19,7 @@ from tritium_engine.peers import Peers
 from tritium_engine.training.absmean import AbsmeanTraining
 from tritium_engine.training.block_matrices import BlockMatrices
 from tritium_engine.training.blocks import BlockTraining, CodeTraining
-from tritium_engine.training.gradient import Gradient
+from tritium_engine.training.gradient import Gradient, Part
 from tritium_engine.training.ladder import LadderTraining
 from tritium_engine.training.prefetcher import Prefetcher
 from tritium_engine.training.settings import Settings
@@ -40,6 +40,7 @@ class QueuedStep(NamedTuple):
 class StepGraphs(NamedTuple):
     first_batch: Callable[[], None]
     later_batch: Callable[[], None]
+    last_batch: list[Part]
     update: Callable[[], None]
 
 
@@ -91,11 +92,15 @@ class Trainer:
         outcomes = cycle(self._outcomes)
         with closing(self._prefetcher.deliver(steps, first_step)) as batches:
             for step, index in batches:
-                (graphs.later_batch if index else graphs.first_batch)()
                 if index + 1 < self.settings.batches:
+                    (graphs.later_batch if index else graphs.first_batch)()
                     continue
-                peers.average(self._gradient.flat)
-                peers.average(self._gradient.loss.mean)
+                for run, finished in graphs.last_batch:
+                    run()
+                    for piece in finished:
+                        peers.start_average(piece)
+                peers.start_average(self._gradient.loss.mean)
+                peers.finish_averages()
                 graphs.update()
                 outcome = next(outcomes).copy_(self._outcome, non_blocking=True)
                 yield QueuedStep(step, Timestamp(self.device), outcome)
@@ -117,15 +122,21 @@ class Trainer:
     def _record(self) -> StepGraphs:
         # Recording runs each function once, so halt the update to leave the state unchanged.
         self._halted.fill_(1)
-        first, later = (
-            partial(self._gradient.compute, self._prefetcher.batch, accumulate=on) for on in (False, True)
+        gradient, batch, record = self._gradient, self._prefetcher.batch, self.device.record
+        batches, overlaps = self.settings.batches, self.settings.overlaps_averaging
+        first, later = (partial(gradient.compute, batch, accumulate=on) for on in (False, True))
+        # With an overlap, the last batch has a graph for each part, and the others one each.
+        whole_batches = batches - overlaps
+        first_batch = record(first) if whole_batches > 0 else first
+        later_batch = record(later) if whole_batches > 1 else later
+        last_batch = (
+            [Part(record(run), finished) for run, finished in gradient.parts(batch, accumulate=batches > 1)]
+            if overlaps
+            else [Part(later_batch if batches > 1 else first_batch, [gradient.flat])]
         )
-        return StepGraphs(
-            self.device.record(first),
-            self.device.record(later) if self.settings.batches > 1 else later,
-            # An offloaded update is limited by transfers, which overlap the neighbouring steps: no graph.
-            self._update if self._offloads else self.device.record(self._update),
-        )
+        # An offloaded update is limited by transfers, which overlap the neighbouring steps: no graph.
+        update = self._update if self._offloads else record(self._update)
+        return StepGraphs(first_batch, later_batch, last_batch, update)
 
     def _update(self) -> None:
         """Clips the gradient and applies it. A non-finite step halts itself and those queued behind it."""

@@ -29,13 +29,14 @@ import { plannedStage, stageState } from '../../projections/run/rules.js';
 import type { Checkpoint } from '../../projections/run/state.js';
 import { readStageMemory } from '../../protocol/resume-file.js';
 import { withPathsResolved } from './config/paths.js';
-import { COMPARED_TEXTS, type CampaignRecord } from './rules/records.js';
+import { COMPARED_TEXTS, type CampaignRecord, type RecordKind } from './rules/records.js';
 import { closenessOn } from './rules/comparison.js';
-import type { StageName } from './rules/facts.js';
+import { SCORES_FLAG, scoringStage, type StageName } from './rules/facts.js';
 import { campaignParams, type CampaignParams } from './rules/params.js';
 
 interface ReplayTask {
   readonly stage: StageName;
+  readonly flags?: readonly string[];
   readonly params?: Partial<CampaignParams>;
   readonly checkpoints?: StageMemory['checkpoints'];
   /** Files of the run's folder that the stage reads, which are linked into the scratch folder. */
@@ -93,7 +94,8 @@ async function workerPlan(
     if (found !== expected) throw cannotReplay(describeDifference({ path: source, expected, found }));
     symlinkSync(source, join(scratch, path));
   }
-  const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', task.stage];
+  const command = ['{{tritium}}', 'campaign', 'stage', task.stage, ...(task.flags ?? [])];
+  const worker = ['env', 'TRITIUM_RESUME=resume.json', ...command];
   const stage = plannedStage(original.plan, task.stage);
   const { gpus } = stage;
   const placement = placementOf(stage);
@@ -223,17 +225,22 @@ function stageRecords(again: LedgerReader, id: string): StageMemory['records'] {
 function taskForStage(original: RecordedRun, stage: StageName): ReplayTask {
   const start = calibrationOutputs(original);
   if (stage === 'calibrate') return { stage, linkedFiles: generationOutputs(original) };
+  if (stage === 'compare' && scoringStage(original.plan, 'calibrated') === stage)
+    return { stage, flags: [SCORES_FLAG], linkedFiles: start };
   if (stage !== 'export') return { stage, linkedFiles: stage === 'score-calibrated' ? start : [] };
   const state = stageState(original.run, 'train').checkpoints.at(-1)?.files ?? [];
   return { stage, params: { artifact: 'model.gguf' }, linkedFiles: [...start, ...state] };
 }
 
-/** A stage's last record is its result: a file's digest and statistics, or a perplexity. `compare` has one a text. */
-function resultIn(records: StageMemory['records']): Record<string, unknown> {
-  const last = records.at(-1);
-  if (last?.kind !== 'comparison') return (last?.data ?? {}) as Record<string, unknown>;
-  const windows = records.map(({ data }) => data as CampaignRecord<'comparison'>);
-  return Object.fromEntries(COMPARED_TEXTS.map((text) => [text, closenessOn(text, windows) ?? null]));
+/** A stage's last record is its result, such as a file's digest. `compare` has one for each text and score. */
+function resultIn(records: StageMemory['records'], stage: StageName): Record<string, unknown> {
+  if (stage !== 'compare') return (records.at(-1)?.data ?? {}) as Record<string, unknown>;
+  const ofKind = <Kind extends RecordKind>(kind: Kind) =>
+    records.filter((record) => record.kind === kind).map(({ data }) => data as CampaignRecord<Kind>);
+  return Object.fromEntries<unknown>([
+    ...COMPARED_TEXTS.map((text) => [text, closenessOn(text, ofKind('comparison')) ?? null] as const),
+    ...ofKind('score').map((score) => [score.evaluation, score] as const),
+  ]);
 }
 
 function resultReexecution(original: RecordedRun, stage: StageName): Reexecution {
@@ -243,8 +250,8 @@ function resultReexecution(original: RecordedRun, stage: StageName): Reexecution
     what: `stage ${stage}`,
     ...workOf(original, task),
     compare(again, id) {
-      const recorded = resultIn(readStageMemory(store, run, stage).records);
-      const repeated = Object.entries(resultIn(stageRecords(again, id)));
+      const recorded = resultIn(readStageMemory(store, run, stage).records, stage);
+      const repeated = Object.entries(resultIn(stageRecords(again, id), stage));
       const differences = repeated
         .map(([key, value]) => [key, canonicalJson(value), canonicalJson(recorded[key] ?? null)] as const)
         .filter(([, now, then]) => now !== then)

@@ -6,6 +6,9 @@ from torch import Tensor
 
 from tritium_engine.kernels.fused.blocks import next_power_of_2
 
+# Each program holds all tokens of a launch in registers. Launches add in order, so this changes no bit.
+MAX_TOKENS = 2048
+
 
 @triton.jit
 def _backward(
@@ -34,13 +37,8 @@ def _backward(
 
 def backward(table_gradient: Tensor, residual_gradient: Tensor, tokens: Tensor) -> None:
     """Adds residual_gradient [tokens, hidden] to the tokens' rows of table_gradient [vocab, hidden]."""
-    count, width = residual_gradient.shape
-    _backward[(count,)](
-        table_gradient,
-        residual_gradient,
-        tokens,
-        count,
-        width,
-        next_power_of_2(count),
-        next_power_of_2(width),
-    )
+    for part, ids in zip(residual_gradient.split(MAX_TOKENS), tokens.split(MAX_TOKENS), strict=True):
+        count, width = part.shape
+        _backward[(count,)](
+            table_gradient, part, ids, count, width, next_power_of_2(count), next_power_of_2(width)
+        )

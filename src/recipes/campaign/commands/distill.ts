@@ -74,7 +74,10 @@ async function distill(model: string, options: DistillOptions): Promise<void> {
     output,
   };
   const folder = pathIdentity(join(request.output, WORKSPACE_PATHS.checkpoint_dir));
-  const selection = await selectCampaignEngine(await engineRequestFor(request, namedEngine), folder, options);
+  const selection = await selectCampaignEngine(await engineRequestFor(request, namedEngine), folder, {
+    fresh: options.fresh,
+    keepsRunning: true,
+  });
   const observer = {
     onMeasure: () => console.error('timing this machine, to fit the steps to --budget'),
     onSetup(workspace: Workspace) {

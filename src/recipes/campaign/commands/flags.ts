@@ -29,7 +29,8 @@ export async function onChosenEngine<Result>(
   use: (engine: Engine) => Promise<Result>,
 ): Promise<Result> {
   const { selectEngine, withEngine } = await import('../engine/choice.js');
-  return withEngine(announce(await selectEngine(await toEngineRequest(flags))), use);
+  const selection = await selectEngine(await toEngineRequest(flags), { keepsRunning: true });
+  return withEngine(announce(selection), use);
 }
 
 export function withEngineFlags(command: Command): Command {

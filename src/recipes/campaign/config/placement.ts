@@ -65,12 +65,12 @@ export function stageResources(
 export async function selectCampaignEngine(
   request: EngineRequest,
   folder: string,
-  { fresh = false }: { readonly fresh?: boolean } = {},
+  { fresh = false, keepsRunning = false }: { readonly fresh?: boolean; readonly keepsRunning?: boolean } = {},
 ): Promise<EngineSelection> {
   const [cluster] = chosenExecutors(request);
   // Fail now if nothing can start the other nodes, rather than after the stages that precede training.
   if (!cluster && (request.distributed?.nodes ?? 1) > 1) nodeCommand(process.env);
   const plan = fresh ? undefined : await frozenPlan(folder);
   const frozen = plan && { engine: (plan.params as CampaignParams).engine };
-  return selectEngine(request, { frozen, cluster });
+  return selectEngine(request, { frozen, cluster, keepsRunning });
 }

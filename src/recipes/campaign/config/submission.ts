@@ -18,7 +18,7 @@ import { checkTextField, isTextCorpus } from '../data/corpus.js';
 import { removeTemporaries } from '../formats/large-files.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { TOKENIZER_FILE, tokenizerFilesIn } from '../model/tokenizer-files.js';
-import type { StageName } from '../rules/facts.js';
+import { hasStage, SCORES_FLAG, type StageName } from '../rules/facts.js';
 import {
   MANIFEST_FILE,
   SIDECAR_FILE,
@@ -125,19 +125,30 @@ function buildParams({ config, paths }: CampaignFile, engine: TorchChoice | unde
   }) as CampaignParams;
 }
 
-type Stage = Partial<FrozenStage> & { name: StageName };
+type Shape = Pick<CampaignParams, 'quantiser' | 'generated' | 'growth' | 'engine'>;
 
-const GENERATION: Stage = {
-  name: 'generate-text',
-  outputs: [{ path: TEXT_FILE, atomic: false }],
-  keep: [TEXT_DRAFT_FILE],
-};
-/** The stages that give the student its start, and score what it is compared with. */
-function startingStages({ quantiser }: CampaignParams): Stage[] {
-  const naive: Stage[] = quantiser?.kind === 'blocks' ? [] : [{ name: 'score-naive' }];
-  if (!quantiser) return naive;
-  const outputs = [{ path: START_FILES[quantiser.kind], atomic: false }];
-  return [...naive, { name: 'calibrate', outputs }, { name: 'score-calibrated' }];
+/** Lists a campaign's stages. A `frozen` run keeps its own, or its unchanged config would count as an amendment. */
+export function stageNames(
+  { quantiser, generated, growth, engine }: Shape,
+  frozen?: FrozenPlan,
+): StageName[] {
+  const had = (name: StageName) => frozen && hasStage(frozen, name);
+  // Starting the torch engine takes longer than scoring on it, so `compare` makes those scores.
+  const scoresApart = !quantiser || !engine || had('score-source');
+  const isPlanned: Record<StageName, unknown> = {
+    prepare: true,
+    'generate-text': generated,
+    'score-source': scoresApart,
+    'score-grown': scoresApart && growth,
+    'score-naive': !quantiser || (quantiser.kind === 'ladder' && had('score-naive')),
+    calibrate: quantiser,
+    'score-calibrated': scoresApart && quantiser,
+    train: true,
+    export: true,
+    'score-artifact': true,
+    compare: had('compare') ?? true,
+  };
+  return (Object.keys(isPlanned) as StageName[]).filter((name) => isPlanned[name]);
 }
 
 function buildStages(
@@ -146,28 +157,36 @@ function buildStages(
   executor: ChosenExecutor | undefined,
   frozen: FrozenPlan | undefined,
 ): FrozenStage[] {
-  // A run that was frozen without this stage stays so, or its unchanged config would count as an amendment.
-  const compares = frozen?.stages.some(({ name }) => name === 'compare') ?? true;
+  const names = stageNames(params, frozen);
   const prepared = [SIDECAR_FILE, ...(params.teacher_cache === undefined ? [] : [WINDOW_DIGESTS_FILE])];
-  const stages: Stage[] = [
-    { name: 'prepare', outputs: prepared.map((path) => ({ path, atomic: false })) },
-    ...(params.generated ? [GENERATION] : []),
-    { name: 'score-source' },
-    ...(params.growth ? [{ name: 'score-grown' as const }] : []),
-    ...startingStages(params),
-    { name: 'train', keep: [MANIFEST_FILE], keep_checkpoints: params.keep_checkpoints },
-    { name: 'export', outputs: [{ path: params.artifact, atomic: true }] },
-    { name: 'score-artifact' },
-    ...(compares ? [{ name: 'compare' as const, needs: ['prepare', 'export', 'score-artifact'] }] : []),
-  ];
-  return stages.map((stage, index) => {
-    const previous = stages[index - 1]?.name;
-    const start = params.quantiser && ['train', 'export'].includes(stage.name) ? ['calibrate'] : [];
-    const text = params.generated && ['calibrate', 'train'].includes(stage.name) ? [GENERATION.name] : [];
+  const started = params.quantiser ? [START_FILES[params.quantiser.kind]] : [];
+  const outputs = (paths: string[]) => paths.map((path) => ({ path, atomic: false }));
+  const commandOf = (name: StageName) => ['{{tritium}}', 'campaign', 'stage', name];
+  const compared = ['prepare', 'export', 'score-artifact'];
+  const particulars: Partial<Record<StageName, Partial<FrozenStage>>> = {
+    prepare: { outputs: outputs(prepared) },
+    'generate-text': { outputs: outputs([TEXT_FILE]), keep: [TEXT_DRAFT_FILE] },
+    calibrate: { outputs: outputs(started) },
+    train: { keep: [MANIFEST_FILE], keep_checkpoints: params.keep_checkpoints },
+    export: { outputs: [{ path: params.artifact, atomic: true }] },
+    compare: names.includes('score-source')
+      ? { needs: compared }
+      : { needs: [...compared, 'calibrate'], run: [...commandOf('compare'), SCORES_FLAG] },
+  };
+  return names.map((name, index) => {
+    const previous = names[index - 1];
+    const start = params.quantiser && ['train', 'export'].includes(name) ? ['calibrate'] : [];
+    const text = params.generated && ['calibrate', 'train'].includes(name) ? ['generate-text'] : [];
     const needs = previous === undefined ? [] : [...new Set(['prepare', ...text, ...start, previous])];
-    const run = ['{{tritium}}', 'campaign', 'stage', stage.name];
-    const resources = stageResources(stage.name, params.engine, executor);
-    return stageWithDefaults({ run, needs, inputs, ...resources, ...stage });
+    const resources = stageResources(name, params.engine, executor);
+    return stageWithDefaults({
+      name,
+      run: commandOf(name),
+      needs,
+      inputs,
+      ...resources,
+      ...particulars[name],
+    });
   });
 }
 

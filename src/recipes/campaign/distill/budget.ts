@@ -12,8 +12,7 @@ import type { Timings } from './timing.js';
 /** The rest of the budget is for its grace period, for errors in the estimate, and for work that a crash loses. */
 const TARGET_SHARE = 0.8;
 const MAX_STEPS = 1_000_000;
-/** Nearly every stage starts the engine and loads the model. Three load the student. */
-const STAGES = 10;
+/** To score it before training, to train it and to export it. */
 const STUDENT_LOADS = 3;
 /** A stage's guard, its isolation and its tokenizer together take about as long again as its process's start. */
 const START_FACTOR = 2;
@@ -21,12 +20,14 @@ const START_FACTOR = 2;
 const CHECKPOINT_BYTES_PER_MS = 200e3;
 /** The ledger takes a step's events at least this fast. It matters only for a tiny model. */
 const MIN_STEP_MS = 1;
-/** Source, naive and calibrated, and then the artifact beside its source. */
-const HELD_OUT_PASSES = 5;
+/** The source and the calibrated student, and then the artifact beside its source. */
+const HELD_OUT_PASSES = 4;
 const GENERAL_TOKENS = 5000;
 
 export interface Costing {
   readonly timings: Timings;
+  /** Nearly every stage starts the engine and loads the model. */
+  readonly stages: number;
   readonly engineStartMs: number;
   readonly model: Dimensions;
   /** Only its number of steps, and what follows from that, is still open. */
@@ -48,7 +49,7 @@ export function estimatedMs(costing: Costing, steps: number): number {
   const scoredTokens =
     HELD_OUT_PASSES * costing.heldOutTokens + 2 * GENERAL_TOKENS + (pauses + 1) * validationTokens;
   return sum([
-    STAGES * (START_FACTOR * timings.startProcess + costing.engineStartMs + timings.loadModel),
+    costing.stages * (START_FACTOR * timings.startProcess + costing.engineStartMs + timings.loadModel),
     STUDENT_LOADS * timings.loadStudent,
     timings.write * windowsToWrite(turns, costing.share, schedule, config.seq_len),
     timings.observe * Math.min(schedule.calibrationWindows, turns) + timings.round,

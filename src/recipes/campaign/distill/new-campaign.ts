@@ -3,6 +3,7 @@ import { relative } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { contains, pathIdentity } from '../../../platform/files/paths.js';
 import { parseCampaignConfig } from '../config/schema.js';
+import { stageNames } from '../config/submission.js';
 import { wholeGeneralWindows } from '../data/general-text.js';
 import { checkStudentFits } from '../engine/capacity.js';
 import { readTokenizer } from '../model/tokenizer.js';
@@ -69,9 +70,8 @@ async function suitMachine(
   share: number,
 ): Promise<{ circumstances: Circumstances; steps?: number }> {
   const { engine, request, source } = job;
-  const started = performance.now();
-  const isOnGpu = Boolean((await engine.identify()).ranks?.[0]?.gpu);
-  const engineStartMs = performance.now() - started;
+  const { ranks, startMs: engineStartMs = 0 } = await engine.identify();
+  const isOnGpu = Boolean(ranks?.[0]?.gpu);
   const device = isOnGpu ? 'gpu' : 'cpu';
   const withoutText = {
     text: undefined,
@@ -90,6 +90,8 @@ async function suitMachine(
   job.observer.onMeasure();
   const costing = {
     timings: await timeCampaign({ engine, isOnGpu, source, config }),
+    stages: stageNames({ ...config, engine: ranks && { name: 'torch', device: isOnGpu ? 'cuda' : 'cpu' } })
+      .length,
     engineStartMs,
     model: source.dimensions,
     config,

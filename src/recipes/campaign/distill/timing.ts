@@ -10,6 +10,7 @@ import type { CampaignConfig } from '../config/schema.js';
 import { fitTrainingSettings } from '../engine/capacity.js';
 import type { Engine, ModelSource, SampledWindow, StepInput } from '../engine/engine.js';
 import { createNativeEngine } from '../engine/native.js';
+import { chooseStepLayout } from '../engine/step-layout.js';
 import { blockStudent, layOutBlocks } from '../formats/blocks/start.js';
 import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
 import { openScratchFile, type ScratchFile } from '../formats/scratch.js';
@@ -114,7 +115,9 @@ function withBlankStudent<Result>({ source, config }: Trial, use: (student: Mode
 
 async function timeTraining({ engine, source, config }: Trial, blank: ModelSource) {
   const teacher = { kind: 'live', model: modelSource(source.model) } as const;
-  const settings = await fitTrainingSettings(engine, { student: blank, teacher }, config);
+  const parts = { student: blank, teacher };
+  const layout = await chooseStepLayout(engine, parts, config, 1);
+  const settings = await fitTrainingSettings(engine, { ...parts, layout }, config);
   const windows = Array.from({ length: settings.windowsPerStep }, (_, index) => ({
     tokens: randomWindow(config.seq_len, source.dimensions.vocab, index).tokens,
     teacher: null,

@@ -15,8 +15,8 @@ import { readTokenizer } from '../model/tokenizer.js';
 import { MAX_PADDING_SHARE } from '../rules/blocks/allocation.js';
 import { START_FILES } from '../rules/files.js';
 import { bitsForPlanes, matrixBudget, uniformMatrixBytes } from '../rules/ladder.js';
-import type { CampaignParams, LadderSettings } from '../rules/params.js';
-import type { GpuModel } from '../rules/ranks.js';
+import { withoutUndefined, type CampaignParams, type LadderSettings } from '../rules/params.js';
+import type { GpuModel, StepLayout } from '../rules/ranks.js';
 import type { Dimensions } from '../rules/records.js';
 import { matricesOf, matrixLengths, sum } from '../rules/tensors.js';
 import type {
@@ -110,10 +110,10 @@ export function checkModelMemory(
 const GPU_SHARE_FOR_WEIGHTS = 0.85;
 
 /**
- * Whether `compare` runs on the GPU, where an artifact and its source are both in f32, or else on the native engine.
+ * Whether the GPU holds an artifact and its source, both in f32. Otherwise the source stays in host memory.
  * It depends on the GPU's size, never on what is free, so that a replay chooses the same.
  */
-export function comparesOnGpu(gpu: GpuModel | null | undefined, weightsOfBoth: number): boolean {
+export function pairFitsGpu(gpu: GpuModel | null | undefined, weightsOfBoth: number): boolean {
   return F32_BYTES * weightsOfBoth <= GPU_SHARE_FOR_WEIGHTS * (gpu?.total_memory_bytes ?? 0);
 }
 
@@ -141,31 +141,49 @@ async function describeShortage(
   return `training needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or ${smaller}`;
 }
 
+export interface TrainingParts {
+  readonly student: ModelSource;
+  readonly teacher: Teacher;
+  readonly layout?: StepLayout;
+}
+
+/** Returns the engine's settings, which recompute activations only if the campaign demands it. */
+export async function trainingSettings(
+  engine: Engine,
+  { teacher, layout }: TrainingParts,
+  params: CampaignSettings,
+): Promise<TrainingSettings> {
+  // The stages other than `train` run one rank, whose memory is the same as any rank's.
+  const ranks = (await engine.identify()).ranks?.length ?? 1;
+  const { beta1, beta2, eps, weight_decay: weightDecay } = params.adam;
+  return withoutUndefined({
+    quantiser: engineQuantiser(params),
+    seqLen: params.seq_len,
+    windowsPerStep: ranks * (params.windows_per_step ?? 1),
+    adam: { beta1, beta2, eps, weightDecay },
+    clipNorm: params.clip_norm ?? null,
+    compute: params.packed_compute,
+    statePolicy: params.state_policy,
+    teacher,
+    recomputeActivations: params.recompute_activations === 'always',
+    batchTokens: layout?.batch_tokens,
+    overlapsAveraging: layout?.overlaps_averaging,
+  });
+}
+
 /** Returns the engine's settings. With `auto`, activations are recomputed only if the student needs that to fit. */
 export async function fitTrainingSettings(
   engine: Engine,
-  { student, teacher }: { readonly student: ModelSource; readonly teacher: Teacher },
+  parts: TrainingParts,
   params: CampaignSettings,
   memory = availableMemory(),
 ): Promise<TrainingSettings> {
   const choices = { auto: [false, true], always: [true], never: [false] }[params.recompute_activations];
-  // The stages other than `train` run one rank, whose memory is the same as any rank's.
-  const ranks = (await engine.identify()).ranks?.length ?? 1;
-  const { beta1, beta2, eps, weight_decay: weightDecay } = params.adam;
+  const wanted = await trainingSettings(engine, parts, params);
   let problem: string | undefined;
   for (const recomputeActivations of choices) {
-    const settings: TrainingSettings = {
-      quantiser: engineQuantiser(params),
-      seqLen: params.seq_len,
-      windowsPerStep: ranks * (params.windows_per_step ?? 1),
-      adam: { beta1, beta2, eps, weightDecay },
-      clipNorm: params.clip_norm ?? null,
-      compute: params.packed_compute,
-      statePolicy: params.state_policy,
-      teacher,
-      recomputeActivations,
-    };
-    problem = await describeShortage(engine, student, settings, memory);
+    const settings = { ...wanted, recomputeActivations };
+    problem = await describeShortage(engine, parts.student, settings, memory);
     if (problem === undefined) return settings;
   }
   throw new TritiumError('input', String(problem));
@@ -218,9 +236,20 @@ async function checkScoresFit(
   const mayBePadded = quantiser?.kind === 'blocks' && quantiser.padding !== 'never';
   const weights = (mayBePadded ? 1 + MAX_PADDING_SHARE : 1) * sum(matrixLengths(dimensions));
   const gpu = (await engine.identify()).ranks?.[0]?.gpu;
-  const isOnGpu = comparesOnGpu(gpu, weights + sum(matrixLengths(model.dimensions)));
+  const isOnGpu = pairFitsGpu(gpu, weights + sum(matrixLengths(model.dimensions)));
   const bytes = weights * LOADED_BYTES[quantiser?.kind ?? 'salt-rows'] + (isOnGpu ? 0 : loadedBytes(model));
   checkWeightsFit(bytes, availableMemory(), 'scoring the artifact');
+}
+
+/** Returns a student and a teacher of the right sizes, before any calibration has run. */
+export function plannedParts(
+  source: SourceModel,
+  params: CampaignSettings,
+  samples: SampleSettings | undefined,
+): TrainingParts {
+  const isLadder = params.quantiser?.kind === 'ladder';
+  const student = isLadder ? calibratedStudent(source, resolve(START_FILES.ladder)) : source.student;
+  return { student, teacher: engineTeacher(params, source.model, samples) };
 }
 
 /** Checks that the artifact can be written within the requested size, and that every stage fits in memory. */
@@ -238,9 +267,6 @@ export async function checkStudentFits(
     });
     await checkCalibratorFits(engine, source.student, params);
   }
-  const student =
-    quantiser?.kind === 'ladder' ? calibratedStudent(source, resolve(START_FILES.ladder)) : source.student;
-  const teacher = engineTeacher(params, source.model, samples);
-  await fitTrainingSettings(engine, { student, teacher }, params);
+  await fitTrainingSettings(engine, plannedParts(source, params, samples), params);
   await checkScoresFit(engine, source, params);
 }

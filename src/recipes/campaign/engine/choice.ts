@@ -19,6 +19,8 @@ export interface EngineSelection {
   readonly environment: Environment;
   /** Says what was selected and why, if the request left it open. */
   readonly note?: string;
+  /** The engine that was started to try the GPU, if `keepsRunning` was set. `withEngine` takes it over. */
+  readonly running?: TorchEngine;
 }
 
 const ON_GPU: TorchChoice = { name: 'torch', device: 'cuda' };
@@ -61,11 +63,11 @@ async function restrictGpus(request: EngineRequest, environment: Environment): P
 
 /** Runs `use` with the engine, and then ends all of the engine's processes. */
 export async function withEngine<Result>(
-  { engine, environment }: EngineSelection,
+  { engine, environment, running }: EngineSelection,
   use: (engine: Engine) => Promise<Result>,
 ): Promise<Result> {
   if (!engine) return use(createNativeEngine());
-  const torch = new TorchEngine(engine, environment);
+  const torch = running ?? new TorchEngine(engine, environment);
   try {
     return await use(torch);
   } finally {
@@ -73,7 +75,11 @@ export async function withEngine<Result>(
   }
 }
 
-async function detectEngine({ engine }: EngineRequest, environment: Environment): Promise<EngineSelection> {
+async function detectEngine(
+  { engine }: EngineRequest,
+  environment: Environment,
+  keepsRunning: boolean,
+): Promise<EngineSelection> {
   const native = (why: string) => ({ engine: undefined, environment, note: `native, ${why}` });
   if ((await gpusSeenIn(environment)).length === 0) {
     if (engine !== 'torch') return native('since no GPU can be seen');
@@ -81,10 +87,14 @@ async function detectEngine({ engine }: EngineRequest, environment: Environment)
     return { engine: ON_CPU, environment, note: 'torch, on the CPU, since no GPU can be seen' };
   }
   // A GPU counts as usable only once the engine has started on it.
+  const torch = new TorchEngine(ON_GPU, environment);
   try {
-    const { ranks } = await withEngine({ engine: ON_GPU, environment }, (torch) => torch.identify());
-    return { engine: ON_GPU, environment, note: `torch, on ${String(ranks?.[0]?.gpu?.device_name)}` };
+    const note = `torch, on ${String((await torch.identify()).ranks?.[0]?.gpu?.device_name)}`;
+    if (keepsRunning) return { engine: ON_GPU, environment, note, running: torch };
+    await torch.close();
+    return { engine: ON_GPU, environment, note };
   } catch (error) {
+    await torch.close();
     if (engine === 'torch' || !(error instanceof TritiumError)) throw error;
     return native(`though a GPU can be seen: ${error.message}`);
   }
@@ -103,11 +113,13 @@ interface EngineContext {
   readonly frozen?: { readonly engine: TorchChoice | undefined };
   /** Set when the stages run on a cluster, whose GPUs cannot be probed from this machine. */
   readonly cluster?: Cluster;
+  /** Spares a second start. The caller must then pass the selection to `withEngine`, once. */
+  readonly keepsRunning?: boolean;
 }
 
 export async function selectEngine(
   request: EngineRequest,
-  { frozen, cluster }: EngineContext = {},
+  { frozen, cluster, keepsRunning = false }: EngineContext = {},
 ): Promise<EngineSelection> {
   const timeout = request.distributed?.worker_timeout_seconds;
   const environment = {
@@ -124,5 +136,5 @@ export async function selectEngine(
   }
   if (frozen?.engine) return { engine: { name: 'torch', device: frozen.engine.device }, environment };
   if (frozen && request.engine !== 'torch') return { engine: undefined, environment };
-  return detectEngine(request, environment);
+  return detectEngine(request, environment, keepsRunning);
 }

@@ -125,6 +125,10 @@ export interface TrainingSettings {
   readonly statePolicy: 'resident' | 'host-offload';
   /** Keep only every ceil(sqrt(layers))-th residual and recompute the rest. The bits are the same. */
   readonly recomputeActivations: boolean;
+  /** On the torch engine: the most tokens that run at once, by default 2048. It changes the order of sums. */
+  readonly batchTokens?: number;
+  /** Ranks average each segment's gradient during the next one's backward pass. That too changes the order. */
+  readonly overlapsAveraging?: boolean;
 }
 
 /** A range of one state array. An array joins all trained parameters in canonical order, as f32. */
@@ -193,6 +197,11 @@ export interface ModelPair {
 export interface FixedOptions {
   /** Every matrix is first quantised to this many planes with f32 scales. */
   readonly naivePlanes?: number;
+}
+
+export interface PairOptions extends FixedOptions {
+  /** On a GPU: the reference's layers stay in host memory, and are uploaded one at a time for each window. */
+  readonly streamsReference?: boolean;
 }
 
 export interface SampledWindow {
@@ -288,6 +297,8 @@ export interface EngineIdentity {
   readonly threads: number;
   /** The engine's processes, unless it computes in this one. */
   readonly ranks?: readonly RankIdentity[];
+  /** How long those took to start. */
+  readonly startMs?: number;
 }
 
 /** In bytes, on each rank's GPU. */
@@ -297,11 +308,13 @@ export interface GpuNeed {
 }
 
 export interface Engine {
+  /** Resolves once the engine's processes exist, long before they are ready. The first call reports any failure. */
+  startEarly?(): Promise<void>;
   /** Describes the engine as it trains in that mode, by default `exact`. */
   identify(compute?: Compute): Promise<EngineIdentity>;
   loadFixed(model: ModelSource, options?: FixedOptions): Promise<FixedModel>;
-  /** The options apply to `model` alone. */
-  loadPair(model: ModelSource, reference: ModelSource, options?: FixedOptions): Promise<ModelPair>;
+  /** `naivePlanes` applies to `model` alone. */
+  loadPair(model: ModelSource, reference: ModelSource, options?: PairOptions): Promise<ModelPair>;
   /** `windows` counts the whole text's, even if only some are left to write. A GPU computes in bf16. */
   loadSampler(
     model: ModelSource,

@@ -160,9 +160,15 @@ export interface TokenizerChoice {
   readonly files?: readonly string[];
 }
 
-export function readTokenizer(modelFolder: string, { version, files }: TokenizerChoice = {}): Tokenizer {
-  return new Tokenizer(
-    readTokenizerFiles(modelFolder, files ?? tokenizerFilesIn(modelFolder, version)),
-    version,
-  );
+let latest: Tokenizer | undefined;
+
+/** Reads the files each time, but builds the tokenizer, which takes far longer, only if they differ from the last. */
+export function readTokenizer(
+  modelFolder: string,
+  { version = TOKENIZER_VERSION, files: names }: TokenizerChoice = {},
+): Tokenizer {
+  const files = readTokenizerFiles(modelFolder, names ?? tokenizerFilesIn(modelFolder, version));
+  if (latest?.version !== version || !isDeepStrictEqual(latest.files, files))
+    latest = new Tokenizer(files, version);
+  return latest;
 }

@@ -1,4 +1,5 @@
 /** Folds a campaign's events into facts, whose size does not grow with the number of steps. */
+import type { FrozenPlan } from '../../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../../events/vocabulary.js';
 import type { RunHistory } from '../../recipe.js';
 import type { CampaignParams } from './params.js';
@@ -70,6 +71,20 @@ export type StageName =
   | 'compare'
   | (typeof SCORING_STAGES)[Evaluation];
 
+/** With this flag, `compare` also scores the source and the student before training, which then have no stages. */
+export const SCORES_FLAG = '--scores';
+
+export function hasStage({ stages }: Pick<FrozenPlan, 'stages'>, name: StageName): boolean {
+  return stages.some((stage) => stage.name === name);
+}
+
+/** Names the stage that makes a score. */
+export function scoringStage(plan: Pick<FrozenPlan, 'stages'>, evaluation: Evaluation): StageName {
+  const isEarly = ['source-fp', 'grown-fp', 'calibrated'].includes(evaluation);
+  const isInCompare = isEarly && plan.stages.some(({ run }) => [run].flat().includes(SCORES_FLAG));
+  return isInCompare ? 'compare' : SCORING_STAGES[evaluation];
+}
+
 function getOrCreate<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Value): Value {
   const value = map.get(key) ?? empty();
   map.set(key, value);
@@ -87,8 +102,11 @@ export function stageFacts(facts: CampaignFacts, name: string): StageFacts {
   }));
 }
 
-export function tallyOf(facts: CampaignFacts, evaluation: Evaluation): ScoreTally | undefined {
-  return stageFacts(facts, SCORING_STAGES[evaluation]).tallies.get(evaluation);
+export function tallyOf(
+  { facts, history }: PreparedCampaign,
+  evaluation: Evaluation,
+): ScoreTally | undefined {
+  return stageFacts(facts, scoringStage(history.plan, evaluation)).tallies.get(evaluation);
 }
 
 export function completedStep(facts: CampaignFacts): number {

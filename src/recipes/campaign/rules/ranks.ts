@@ -12,6 +12,13 @@ export const torchChoice = object({
 });
 export type TorchChoice = z.infer<typeof torchChoice>;
 
+/** How a step is divided, where that differs from one average of batches of up to 2048 tokens. */
+export const stepLayout = object({
+  batch_tokens: positive.optional(),
+  overlaps_averaging: z.literal(true).optional(),
+});
+export type StepLayout = z.infer<typeof stepLayout>;
+
 /** A GPU's identity, in the report's key order. The first four come from CUDA, and the rest from NVML if it has them. */
 export const gpuIdentity = object({
   cuda_ordinal: count,

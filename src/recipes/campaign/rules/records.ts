@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { count, digest, positive, text } from '../../../events/values.js';
 import { TRAINED_TYPES } from './blocks/types.js';
 import { seedText } from './params.js';
-import { gpuModel, rankIdentity, startingMemory } from './ranks.js';
+import { gpuModel, rankIdentity, startingMemory, stepLayout } from './ranks.js';
 
 const object = z.strictObject;
 const blake3 = digest.startsWith('blake3:');
@@ -64,6 +64,7 @@ export const CAMPAIGN_RECORDS = {
     fingerprint: blake3,
     engine: object({ name: text, numerics: count }),
     gpu_model: gpuModel.optional(),
+    step_layout: stepLayout.optional(),
     /** Set when the model's folder is a snapshot in a hub cache. */
     hub_model: object({ name: text, commit: text }).optional(),
     digests: object({

@@ -140,13 +140,26 @@ export async function withStudent<Result>(
   const { engine, params } = worker;
   await checkEngine(worker);
   const step = newestStep(from.training);
+  const isTraining = from.training === worker.resume;
   // Only a stage that is not yet sealed can be rewound.
-  const mayRewind = from.training === worker.resume;
   const state =
-    step === 0 ? undefined : await checkedState(from.training, checkpointShape(worker, step), { mayRewind });
+    step === 0
+      ? undefined
+      : await checkedState(from.training, checkpointShape(worker, step), { mayRewind: isTraining });
   const start = await untrainedStudent(worker, from.source);
-  const teacher = engineTeacher(params, from.source.model, worker.prepared.teacher_samples);
-  const settings = await fitTrainingSettings(engine, { student: start, teacher }, params);
+  const { teacher_samples: samples, step_layout: layout } = worker.prepared;
+  // A student that takes no step needs neither its teacher nor room for a batch.
+  const settings = await (isTraining
+    ? fitTrainingSettings(
+        engine,
+        { student: start, teacher: engineTeacher(params, from.source.model, samples), layout },
+        params,
+      )
+    : fitTrainingSettings(
+        engine,
+        { student: start, teacher: { kind: 'sparse', entries: 1 } },
+        { ...params, windows_per_step: 1 },
+      ));
   const student = await engine.loadStudent(start, settings);
   try {
     if (state) await student.restore(step, state);

@@ -2,15 +2,15 @@
 import { TritiumError } from '../../../errors.js';
 import { generalWindows } from '../data/general-text.js';
 import type { Windows } from '../data/windows.js';
-import { comparesOnGpu } from '../engine/capacity.js';
+import { pairFitsGpu } from '../engine/capacity.js';
 import type { ModelPair } from '../engine/engine.js';
 import { createNativeEngine } from '../engine/native.js';
 import { compareWindow } from '../inference/perplexity.js';
 import { modelSource, type Model } from '../model/model.js';
 import { readTokenizer } from '../model/tokenizer.js';
-import type { ComparedText } from '../rules/records.js';
+import type { CampaignRecord, ComparedText } from '../rules/records.js';
 import { matrixLengths, sum } from '../rules/tensors.js';
-import { exportedModel } from './score.js';
+import { exportedModel, scoreCalibrated, scoreGrown, scoreSource } from './score.js';
 import { preparedCorpus, type CampaignWorker } from './worker.js';
 
 /** A campaign on token ids needs no tokenizer, so a missing or unusable one only leaves this text out. */
@@ -36,10 +36,16 @@ async function readTexts(worker: CampaignWorker, model: Model): Promise<Map<Comp
   return general ? texts.set('general', general) : texts;
 }
 
-async function compareOn(worker: CampaignWorker, pair: ModelPair, texts: Map<ComparedText, Windows>) {
+type Comparison = CampaignRecord<'comparison'>;
+
+/** Returns every window's record, with those of earlier launches. */
+async function compareOn(
+  worker: CampaignWorker,
+  pair: ModelPair,
+  texts: Map<ComparedText, Windows>,
+): Promise<Comparison[]> {
   const known = worker.records('comparison');
   const total = sum([...texts.values()].map(({ count }) => count));
-  let done = known.length;
   for (const [text, windows] of texts) {
     const corpus = `blake3:${windows.digest()}`;
     const earlier = known.filter((record) => record.text === text);
@@ -51,18 +57,35 @@ async function compareOn(worker: CampaignWorker, pair: ModelPair, texts: Map<Com
     }
     for (let index = earlier.length; index < windows.count; index++) {
       const sums = await compareWindow(pair, windows, index);
-      worker.record('comparison', { text, corpus, window_count: windows.count, index, ...sums });
-      worker.progress(++done, total, 'window');
+      const record = { text, corpus, window_count: windows.count, index, ...sums };
+      worker.record('comparison', record);
+      worker.progress(known.push(record), total, 'window');
     }
   }
+  return known;
 }
 
-export async function compare(worker: CampaignWorker): Promise<void> {
+export async function compare(worker: CampaignWorker): Promise<Comparison[]> {
   const { model: source } = worker.readSource();
   const texts = await readTexts(worker, source);
   const { model } = await exportedModel(worker);
   const weights = sum([model, source].flatMap(({ dimensions }) => matrixLengths(dimensions)));
-  const engine = comparesOnGpu(worker.prepared.gpu_model, weights) ? worker.engine : createNativeEngine();
-  const pair = await engine.loadPair(modelSource(model), modelSource(source));
-  await compareOn(worker, pair, texts).finally(() => pair.close());
+  const { gpu_model: gpu } = worker.prepared;
+  const pair = await (gpu ? worker.engine : createNativeEngine()).loadPair(
+    modelSource(model),
+    modelSource(source),
+    { streamsReference: !pairFitsGpu(gpu, weights) },
+  );
+  return compareOn(worker, pair, texts).finally(() => pair.close());
+}
+
+/** Also makes the scores that have no stage in this plan. The comparison has already run the source. */
+export async function compareAndScore(worker: CampaignWorker): Promise<void> {
+  await scoreGrown(worker);
+  await scoreCalibrated(worker);
+  const { digests, evaluation_windows: windows } = worker.prepared;
+  const losses = (await compare(worker))
+    .filter(({ corpus }) => corpus === digests.evaluation_corpus)
+    .map((record) => record.source_negative_log_likelihood);
+  await scoreSource(worker, losses.slice(0, windows));
 }

@@ -9,6 +9,8 @@ import { SIDECAR_FORMAT } from '../config/run-folder.js';
 import { campaignCorpus, isTextCorpus, readAsCached } from '../data/corpus.js';
 import { buildCacheHeader } from '../data/teacher-cache.js';
 import { checkDisjoint, type Corpora } from '../data/windows.js';
+import { plannedParts } from '../engine/capacity.js';
+import { chooseStepLayout } from '../engine/step-layout.js';
 import { receiptJson } from '../formats/artifact/layout.js';
 import { readSampleSettings, snapshotCache, type CacheSnapshot } from '../formats/teacher-cache.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
@@ -69,6 +71,7 @@ export function planSidecar(
     checkpoint_shards: params.checkpoint_shards,
     parameters: matricesOf(studentShape(summary)),
     ...withoutUndefined({
+      step_layout: summary.step_layout,
       teacher_samples: summary.teacher_samples,
       quantiser: params.quantiser,
       generated: params.generated,
@@ -145,18 +148,21 @@ async function tokenizerDigests(context: InspectionContext): Promise<Record<stri
 /** Computes the inputs' digests and sizes. This reads the whole model and the whole teacher cache. */
 export async function inspectInputs(
   context: InspectionContext,
-  { model, growth, student }: SourceModel,
+  source: SourceModel,
   { training, evaluation, validation, tokenizer }: TokenisedCorpora,
 ): Promise<{ summary: InputSummary; cache?: CacheSnapshot }> {
   const { engine, params } = context;
+  const { model, growth, student } = source;
   const { teacher_cache: cachePath } = params;
   const samples = cachePath === undefined ? undefined : readSampleSettings(cachePath);
   const header = buildCacheHeader(model, training, samples);
   const cache = cachePath === undefined ? undefined : snapshotCache(cachePath, header);
+  const parts = plannedParts(source, params, samples);
   const identity = await engine.identify(params.packed_compute);
   const summary: InputSummary = withoutUndefined({
     engine: { name: identity.name, numerics: identity.numerics },
     gpu_model: gpuModelOf(identity),
+    step_layout: await chooseStepLayout(engine, parts, params, worldSize(params.engine)),
     hub_model: hubModelAt(params.model_dir),
     digests: withoutUndefined({
       model_config_file: await digestFile(join(params.model_dir, MODEL_CONFIG_FILE)),

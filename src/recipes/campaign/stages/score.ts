@@ -16,29 +16,39 @@ interface ScoredModel {
   readonly model: Model;
   readonly weights: ModelSource;
   readonly naivePlanes?: number;
+  /** Each window's loss, as far as this stage has already computed them. */
+  readonly computed?: readonly number[];
 }
 
 async function score(worker: CampaignWorker, scored: ScoredModel): Promise<void> {
-  const { evaluation, weights, naivePlanes } = scored;
+  const { evaluation, weights, naivePlanes, computed } = scored;
+  const isOwn = (record: { evaluation: Evaluation }) => record.evaluation === evaluation;
+  if (worker.records('score').some(isOwn)) return;
   const windows = await preparedCorpus(worker, scored.model, 'evaluation_corpus');
-  const known = worker.records('window').map((window) => window.negative_log_likelihood);
+  const record = (index: number, loss: number) =>
+    worker.record('window', { evaluation, index, negative_log_likelihood: loss });
+  const known = worker
+    .records('window')
+    .filter(isOwn)
+    .map((window) => window.negative_log_likelihood);
+  for (const loss of computed?.slice(known.length) ?? []) record(known.push(loss) - 1, loss);
   worker.progress(known.length, windows.count, 'window');
   const result = await scoreWindows({
     windows,
     known,
     load: () => worker.engine.loadFixed(weights, { naivePlanes }),
     onWindow(index, loss) {
-      worker.record('window', { evaluation, index, negative_log_likelihood: loss });
+      record(index, loss);
       worker.progress(index + 1, windows.count, 'window');
     },
   });
   worker.record('score', { evaluation, model: scored.identity, ...result });
 }
 
-export async function scoreSource(worker: CampaignWorker): Promise<void> {
+export async function scoreSource(worker: CampaignWorker, computed?: readonly number[]): Promise<void> {
   const { model } = worker.readSource();
   const identity = worker.prepared.digests.source_model;
-  await score(worker, { evaluation: 'source-fp', identity, model, weights: modelSource(model) });
+  await score(worker, { evaluation: 'source-fp', identity, model, weights: modelSource(model), computed });
 }
 
 export async function scoreGrown(worker: CampaignWorker): Promise<void> {

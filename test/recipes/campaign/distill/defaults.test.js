@@ -164,6 +164,7 @@ test('the steps fill four fifths of a budget, beside the work that every campaig
   const costing = {
     ...{
       timings,
+      stages: 10,
       engineStartMs: 0,
       model: readModelFolder(TEACHER).dimensions,
       share: 0.5,
@@ -175,6 +176,7 @@ test('the steps fill four fifths of a budget, beside the work that every campaig
 
   // A step takes 2 s, and the one fresh window that it needs takes 1 s. The stages' starts and calibration take 60 s.
   t.is(stepsWithin(3_600_000, costing), 939);
+  t.is(Math.round(estimatedMs(costing, 939) - estimatedMs({ ...costing, stages: 7 }, 939)), 1500);
   t.true(estimatedMs({ ...costing, checkpointEvery: 1 }, 939) > estimatedMs(costing, 939) + 20_000);
   await refuses(
     t,

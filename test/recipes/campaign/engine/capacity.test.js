@@ -3,10 +3,11 @@ import {
   availableMemory,
   checkFixedMemory,
   checkModelMemory,
-  comparesOnGpu,
   fitTrainingSettings,
+  pairFitsGpu,
 } from '../../../../dist/recipes/campaign/engine/capacity.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
+import { chooseStepLayout } from '../../../../dist/recipes/campaign/engine/step-layout.js';
 import { refuses } from '../../../formats/helpers.js';
 import { PARAMS } from '../rules/history.js';
 
@@ -59,11 +60,44 @@ test('two models that each fit are refused if they do not fit together', async (
   await refuses(t, () => checkModelMemory(model, undefined, model), /comparing the models needs/);
 });
 
-test('an 8B artifact is compared with its source on an 80 GB GPU, and natively beside a 48 GB one', (t) => {
+test('an 8B artifact and its source fit an 80 GB GPU together, but not a 48 GB one', (t) => {
   const gpus = [{ total_memory_bytes: 80 * 2 ** 30 }, { total_memory_bytes: 48 * 2 ** 30 }, undefined];
 
   t.deepEqual(
-    gpus.map((gpu) => comparesOnGpu(gpu, 2 * 8.03e9)),
+    gpus.map((gpu) => pairFitsGpu(gpu, 2 * 8.03e9)),
     [true, false, false],
   );
+});
+
+test("a GPU's batch is the largest even share of a step that fits, and is left unsaid if it is the default", async (t) => {
+  // A token takes a byte, or a tenth of one if activations are recomputed.
+  const engineWith = (total, free) => ({
+    identify: async () => ({ ranks: [{ gpu: total ? { total_memory_bytes: total } : null }] }),
+    studentGpuNeed: async (_, { batchTokens, recomputeActivations }) => ({
+      needed: batchTokens / (recomputeActivations ? 10 : 1),
+      free,
+    }),
+  });
+  const layoutOf = ({ total = 1e6, free = total, vocab = 49152, kind = 'live', ranks = 1, ...changes }) => {
+    const parts = { student: { architecture: { vocab } }, teacher: { kind } };
+    const params = {
+      ...PARAMS,
+      seq_len: 512,
+      windows_per_step: 24,
+      recompute_activations: 'auto',
+      ...changes,
+    };
+    return chooseStepLayout(engineWith(total, free), parts, params, ranks);
+  };
+  const windowsAtOnce = async (changes) => (await layoutOf(changes)).batch_tokens / 512;
+
+  t.is(await windowsAtOnce({}), 24);
+  t.is(await windowsAtOnce({ total: 24 * 512 }), 12);
+  t.is(await windowsAtOnce({ total: 24 * 512, recompute_activations: 'always' }), 24);
+  t.is(await windowsAtOnce({ free: 11 * 512 }), 8);
+  t.is(await windowsAtOnce({ windows_per_step: 128 }), 32);
+  t.is(await windowsAtOnce({ vocab: 262_144 }), 12);
+  for (const changes of [{ total: 0 }, { free: 5 * 512 }, { windows_per_step: 4 }, { kind: 'dense' }])
+    t.is(await layoutOf(changes), undefined);
+  t.deepEqual(await layoutOf({ total: 0, ranks: 2 }), { overlaps_averaging: true });
 });

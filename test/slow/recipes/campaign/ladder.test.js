@@ -80,7 +80,9 @@ test('undisturbed, it gives the same artifact, keeps to its bits, and is reprodu
   t.is(disturbed.artifact.package_id, report.artifact.package_id);
   const { quantisation, evaluation, validation } = report;
   t.true(quantisation.bits_per_weight > 2.95 && quantisation.bits_per_weight <= 3);
-  t.true(evaluation.perplexity < evaluation.naive_salt_ptq.perplexity);
+  t.false('naive_salt_ptq' in evaluation);
+  const naive = ['--corpus', 'held-out.txt', '--seq-len', '32', '--naive', '2'];
+  t.true(evaluation.perplexity < (await campaign.json('campaign', 'score', TEACHER, ...naive)).perplexity);
   t.deepEqual(
     validation.map(({ step }) => step),
     [0, 5, 10, 15, 20, 24],
@@ -101,15 +103,7 @@ test('undisturbed, it gives the same artifact, keeps to its bits, and is reprodu
     );
   // The cosine must still be that of all 24 steps.
   t.deepEqual(await replay('--from', '0', '--to', '16'), ['steps 1 to 16: reproduced']);
-  const stages = [
-    'export',
-    'score-source',
-    'score-naive',
-    'calibrate',
-    'score-calibrated',
-    'score-artifact',
-    'compare',
-  ];
+  const stages = ['export', 'score-source', 'calibrate', 'score-calibrated', 'score-artifact', 'compare'];
   t.deepEqual(await replay(), [
     'steps 17 to 24: reproduced',
     ...stages.map((name) => `stage ${name}: reproduced`),

@@ -55,10 +55,13 @@ export function nodeCommands(
   });
 }
 
-/** Triton's default cache, ~/.triton, may not be writable in a sandbox or on a cluster's nodes. */
-function tritonCache({ TRITON_HOME, XDG_CACHE_HOME, HOME }: Environment): Environment {
-  if (TRITON_HOME) return {};
-  return { TRITON_CACHE_DIR: join(XDG_CACHE_HOME || join(HOME || homedir(), '.cache'), 'tritium', 'triton') };
+/** Every stage and run shares these. Triton's default, ~/.triton, may not be writable in a sandbox or on a cluster. */
+function caches({ TRITON_HOME, XDG_CACHE_HOME, HOME }: Environment): Environment {
+  const folder = join(XDG_CACHE_HOME || join(HOME || homedir(), '.cache'), 'tritium');
+  return {
+    TRITIUM_ENGINE_BYTECODE: join(folder, 'bytecode'),
+    ...(!TRITON_HOME && { TRITON_CACHE_DIR: join(folder, 'triton') }),
+  };
 }
 
 export function rankEnvironment(
@@ -69,7 +72,7 @@ export function rankEnvironment(
     ...(host === LOOPBACK && { GLOO_SOCKET_IFNAME: 'lo', NCCL_SOCKET_IFNAME: 'lo' }),
     // Threads that spin while they wait make loading many times slower on a machine that others use too.
     OMP_WAIT_POLICY: 'PASSIVE',
-    ...tritonCache(environment),
+    ...caches(environment),
     ...Object.fromEntries(Object.entries(environment).filter(([name]) => !INHERITED_TOPOLOGY.test(name))),
     TRITIUM_ENGINE_LINK: link,
     OMP_NUM_THREADS: String(threads),

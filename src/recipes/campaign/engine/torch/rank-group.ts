@@ -43,12 +43,7 @@ export class RankGroup {
     return this.ranks.length;
   }
 
-  async start(
-    python: string,
-    environment: NodeJS.ProcessEnv,
-    threads: number,
-    timeoutMs: number,
-  ): Promise<void> {
+  async spawn(python: string, environment: NodeJS.ProcessEnv, threads: number): Promise<void> {
     const host = rendezvousHost(this.choice, environment);
     const link = await this.server.open(host);
     const commands = nodeCommands(this.choice, { python, host, port: await freePort(host) }, environment);
@@ -58,7 +53,10 @@ export class RankGroup {
       const who = this.size === 1 ? `the torch engine (${python})` : `torchrun on node ${node}`;
       void child.ended.then((how) => this.fail(() => exitError(`${who} ${how}`, child)));
     }
-    await this.until(this.ranks, ({ socket }) => socket !== undefined, timeoutMs);
+  }
+
+  connected(timeoutMs: number): Promise<void> {
+    return this.until(this.ranks, ({ socket }) => socket !== undefined, timeoutMs);
   }
 
   /** Sends a request to each of the first `count` ranks. */

@@ -14,6 +14,7 @@ import type {
   GpuNeed,
   ModelPair,
   ModelSource,
+  PairOptions,
   Sampler,
   SamplingStep,
   Scorer,
@@ -45,6 +46,7 @@ const PROCESS_BYTES = { cpu: 500e6, cuda: 2e9 };
 
 export class TorchEngine implements Engine {
   private readonly group: RankGroup;
+  private spawning: Promise<void> | undefined;
   private starting: ReturnType<TorchEngine['start']> | undefined;
   private handles = 0;
 
@@ -53,6 +55,11 @@ export class TorchEngine implements Engine {
     private readonly environment: NodeJS.ProcessEnv = process.env,
   ) {
     this.group = new RankGroup(choice);
+  }
+
+  async startEarly(): Promise<void> {
+    this.running().catch(() => undefined);
+    await this.spawned().catch(() => undefined);
   }
 
   async identify(): Promise<EngineIdentity> {
@@ -68,9 +75,10 @@ export class TorchEngine implements Engine {
     return torchFixedModel((await this.running()).session, await this.fixedHandle(model, options));
   }
 
-  async loadPair(model: ModelSource, other: ModelSource, options: FixedOptions = {}): Promise<ModelPair> {
+  async loadPair(model: ModelSource, other: ModelSource, options: PairOptions = {}): Promise<ModelPair> {
     const { session } = await this.running();
-    const [handle, reference] = [await this.fixedHandle(model, options), await this.fixedHandle(other, {})];
+    const handle = await this.fixedHandle(model, options);
+    const reference = await this.fixedHandle(other, {}, options.streamsReference);
     return {
       compareWindow: async (tokens) =>
         windowComparison.parse(await session.ask({ call: 'compare', handle, reference, tokens })),
@@ -149,10 +157,18 @@ export class TorchEngine implements Engine {
     return this.choice.distributed?.ranks_per_node ?? 1;
   }
 
-  private async fixedHandle(model: ModelSource, { naivePlanes }: FixedOptions): Promise<number> {
+  private get threads(): number {
+    return Math.max(1, Math.floor(chooseThreads({}) / this.ranksPerNode));
+  }
+
+  private async fixedHandle(
+    model: ModelSource,
+    { naivePlanes }: FixedOptions,
+    streams = false,
+  ): Promise<number> {
     const { session } = await this.running();
     const handle = this.handles++;
-    await session.askAll({ call: 'load_fixed', handle, model, planes: naivePlanes ?? null });
+    await session.askAll({ call: 'load_fixed', handle, model, planes: naivePlanes ?? null, streams });
     return handle;
   }
 
@@ -161,21 +177,30 @@ export class TorchEngine implements Engine {
     return studentMemory.parse(await session.ask(request));
   }
 
+  private spawned(): Promise<void> {
+    return (this.spawning ??= findPython(this.choice.device).then((python) =>
+      this.group.spawn(python, this.environment, this.threads),
+    ));
+  }
+
   private running() {
     return (this.starting ??= this.start());
   }
 
   private async start(): Promise<{ session: Session; identity: EngineIdentity }> {
-    const { group, environment } = this;
+    const { group, environment, threads } = this;
     const { device } = this.choice;
-    const threads = Math.max(1, Math.floor(chooseThreads({}) / this.ranksPerNode));
     const seconds = Number(environment[TIMEOUT_VARIABLE]) || DEFAULT_TIMEOUT_SECONDS;
     // A single rank cannot deadlock with another, so only the budget limits it.
     const timeoutMs = group.size > 1 ? seconds * 1000 : Infinity;
-    const startMs = Math.max(timeoutMs, MIN_START_MS);
-    await group.start(await findPython(device), environment, threads, startMs);
+    const startTimeoutMs = Math.max(timeoutMs, MIN_START_MS);
+    const began = performance.now();
+    await this.spawned();
+    await group.connected(startTimeoutMs);
     const request = { call: 'start', device, threads, ranks: group.size };
-    const ranks = (await new Session(group, startMs).askAll(request)).map((answer) => started.parse(answer));
+    const ranks = (await new Session(group, startTimeoutMs).askAll(request)).map((answer) =>
+      started.parse(answer),
+    );
     requireAlike(ranks);
     const [{ numerics, instructionSet, torch }] = ranks as [Started];
     const identity = {
@@ -185,6 +210,7 @@ export class TorchEngine implements Engine {
       instructionSet: `${instructionSet}${device === 'cpu' ? `x${threads}` : ''} torch-${torch}`,
       threads,
       ranks: ranks.map(({ host, gpu }) => ({ host, gpu })),
+      startMs: performance.now() - began,
     };
     return { session: new Session(group, timeoutMs), identity };
   }

@@ -32,14 +32,15 @@ function allocationMembers(calibrated: CampaignRecord<'calibrated'>, student: Di
   };
 }
 
-export function quantisationSection({ params, facts, prepared }: PreparedCampaign): object | undefined {
+export function quantisationSection(campaign: PreparedCampaign): object | undefined {
+  const { params, facts, prepared } = campaign;
   const { quantiser } = params;
   if (!quantiser) return undefined;
   const student = studentShape(prepared);
   const { calibrated } = stageFacts(facts, 'calibrate');
   const tensorBytes = stageFacts(facts, 'export').artifact?.tensor_bytes;
   const [source, start, end] = (['source-fp', 'calibrated', 'training-salt-artifact'] as const).map(
-    (evaluation) => tallyOf(facts, evaluation)?.score,
+    (evaluation) => tallyOf(campaign, evaluation)?.score,
   );
   const ratioOf = (score: typeof source) =>
     source && score ? float(score.perplexity / source.perplexity) : null;

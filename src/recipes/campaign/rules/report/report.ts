@@ -7,6 +7,7 @@ import {
   campaignFacts,
   committedSegments,
   completedStep,
+  hasStage,
   stageFacts,
   tallyOf,
   type PreparedCampaign,
@@ -85,13 +86,13 @@ function artifactSection(
   };
 }
 
-function evaluationSection({ history, params, facts, prepared }: PreparedCampaign): object | undefined {
-  const source = tallyOf(facts, 'source-fp')?.score;
-  const grown = tallyOf(facts, 'grown-fp')?.score;
-  const naive = tallyOf(facts, 'naive-salt-ptq')?.score;
-  const trained = tallyOf(facts, 'training-salt-artifact')?.score;
-  // A block campaign scores no naive baseline.
-  if (!source || !trained || (!naive && params.quantiser?.kind !== 'blocks')) return undefined;
+function evaluationSection(campaign: PreparedCampaign): object | undefined {
+  const { history, params, prepared } = campaign;
+  const source = tallyOf(campaign, 'source-fp')?.score;
+  const grown = tallyOf(campaign, 'grown-fp')?.score;
+  const naive = tallyOf(campaign, 'naive-salt-ptq')?.score;
+  const trained = tallyOf(campaign, 'training-salt-artifact')?.score;
+  if (!source || !trained || (!naive && hasStage(history.plan, 'score-naive'))) return undefined;
   const metrics = (score: CampaignRecord<'score'>) => ({
     negative_log_likelihood: float(score.negative_log_likelihood),
     perplexity: float(score.perplexity),
@@ -130,7 +131,7 @@ function evaluationSection({ history, params, facts, prepared }: PreparedCampaig
 
 /** Only a plan with the `compare` stage has this section. A text is null until all its windows are compared. */
 function comparisonSection({ history, facts }: PreparedCampaign): object | undefined {
-  if (!history.plan.stages.some(({ name }) => name === 'compare')) return undefined;
+  if (!hasStage(history.plan, 'compare')) return undefined;
   const { comparisons } = stageFacts(facts, 'compare');
   const textSection = (text: ComparedText): object | null => {
     const [figures, first] = [closenessOn(text, comparisons), comparisons.find((each) => each.text === text)];

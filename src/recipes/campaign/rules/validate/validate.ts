@@ -4,7 +4,7 @@ import { computeScore, isGrown, naiveModelIdentity, studentShape } from '../deri
 import {
   campaignFacts,
   completedStep,
-  SCORING_STAGES,
+  scoringStage,
   stageFacts,
   tallyOf,
   type PreparedCampaign,
@@ -101,7 +101,8 @@ function* checkArtifact(campaign: PreparedCampaign): Problems {
   );
 }
 
-function* checkScores({ params, facts, prepared }: PreparedCampaign): Problems {
+function* checkScores(campaign: PreparedCampaign): Problems {
+  const { history, params, facts, prepared } = campaign;
   const student = prepared.digests.initial_student_model;
   const models: Record<Evaluation, string | undefined> = {
     'source-fp': prepared.digests.source_model,
@@ -113,8 +114,8 @@ function* checkScores({ params, facts, prepared }: PreparedCampaign): Problems {
   const windows = prepared.evaluation_windows;
   for (const [evaluation, model] of Object.entries(models) as [Evaluation, string | undefined][]) {
     const section = `evaluation[${evaluation}]`;
-    const stage = SCORING_STAGES[evaluation];
-    const tally = tallyOf(facts, evaluation);
+    const stage = scoringStage(history.plan, evaluation);
+    const tally = tallyOf(campaign, evaluation);
     if (stageFacts(facts, stage).sealed && model !== undefined && !tally?.score) {
       yield `${stage} is sealed, but recorded no score`;
     }

@@ -112,6 +112,22 @@ test.serial("distill's own method gives much the same model on either engine", a
   t.true(own.filter((byte, index) => byte === other[index]).length > 0.8 * own.length);
   assertNear(t, found.evaluation.perplexity / expected.evaluation.perplexity, 1, 0.02);
   t.like(await box.tritium('verify'), { status: 0 });
+
+  // On this engine `compare` makes the early scores, which spares two starts of Python.
+  const sourceOf = ({ evaluation }) => evaluation.source_fp_perplexity;
+  const startOf = ({ quantisation }) => quantisation.calibration.perplexity;
+  assertNear(t, sourceOf(found) / sourceOf(expected), 1, 1e-5);
+  assertNear(t, startOf(found) / startOf(expected), 1, 0.02);
+  const { replays } = await box.json('audit', 'replay', 'torch');
+  t.like(
+    replays.slice(1),
+    ['export', 'generate-text', 'calibrate', 'score-artifact', 'compare'].map((name) => ({
+      what: `stage ${name}`,
+      verdict: 'reproduced',
+    })),
+  );
+  // Two texts and two scores.
+  t.is(replays.at(-1).compared, 4);
 });
 
 test.serial('a campaign whose second node reads another plan takes no step', async (t) => {
@@ -145,7 +161,11 @@ test.serial('two ranks resume by themselves after one is killed and one hangs', 
   const report = campaign.report();
   t.like(report, { world_size: 2, segments: { length: 3 } });
   t.is(report.memory.fleet_host_optimizer_bytes, 2 * report.memory.host_optimizer_bytes);
-  const windows = campaign.recorded('stage.record').find(({ kind }) => kind === 'prepared').data.windows;
+  const { windows, step_layout } = campaign
+    .recorded('stage.record')
+    .find(({ kind }) => kind === 'prepared').data;
+  t.deepEqual(step_layout, { overlaps_averaging: true });
+  t.deepEqual(JSON.parse(campaign.read('checkpoints/campaign-plan.json')).step_layout, step_layout);
   for (const { step, rank_evidence: evidence } of report.step_timings) {
     const expected = [0, 1].map((index) => ({
       rank: index,

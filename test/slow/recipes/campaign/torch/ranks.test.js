@@ -52,6 +52,16 @@ for (const [name, engine] of Object.entries({ 'one node': oneNode, 'two nodes': 
   });
 }
 
+test.serial(
+  'averaging during the backward pass changes no bit of two ranks, whose sums have one order',
+  async (t) => {
+    const lossesWith = async (overlapsAveraging) =>
+      lossesOf(await oneNode.loadStudent(model, { ...settings, overlapsAveraging }), steps);
+
+    t.deepEqual(await lossesWith(true), await lossesWith(false));
+  },
+);
+
 test.serial('one rank of two calibrates blocks, and both train them as one engine does', async (t) => {
   const source = writeModel({
     ...GEOMETRY,
