@@ -12,6 +12,7 @@ from tritium_engine.model.architecture import Architecture
 from tritium_engine.training.batch import DENSE_DOMAIN, SPARSE_DOMAIN
 
 GEOMETRIES = {
+    "tiny": {"layers": 2, "hidden": 64, "intermediate": 128, "heads": 2, "kvHeads": 1, "vocab": 512},
     "135m": {"layers": 30, "hidden": 576, "intermediate": 1536, "heads": 9, "kvHeads": 3},
     "360m": {"layers": 32, "hidden": 960, "intermediate": 2560, "heads": 15, "kvHeads": 5},
     "1.7b": {"layers": 24, "hidden": 2048, "intermediate": 8192, "heads": 32, "kvHeads": 32},
@@ -36,8 +37,10 @@ GRIDS = {
 VOCAB = 49152
 HEAD_DIM = 64
 ENTRIES = 128
-WINDOWS = 16
+WINDOWS = 32
 SPREAD = 0.02
+LADDER_STEP = float(np.float16(SPREAD / 2))
+BLOCK_STEP = float(np.float16(SPREAD / 3))
 
 
 class Inputs:
@@ -95,12 +98,12 @@ class Inputs:
                 (SPREAD * values).tofile(path)
             elif encoding == "blocks":
                 steps, codes = (
-                    np.full(rows * cols // 32, SPREAD / 3, np.float16),
+                    np.full(rows * cols // 32, BLOCK_STEP, np.float16),
                     (3 * values + 8.5).clip(0, 15),
                 )
                 path.write_bytes(steps.tobytes() + b"\1" * len(steps) + codes.astype(np.uint8).tobytes())
             else:
-                planes, scales = np.full(rows, 2, np.uint8), np.full(rows, np.float16(SPREAD / 2), np.float32)
+                planes, scales = np.full(rows, 2, np.uint8), np.full(rows, LADDER_STEP, np.float32)
                 path.write_bytes(planes.tobytes() + scales.tobytes() + (2 * values).clip(-4.5, 4.5).tobytes())
         return {"architecture": self._architecture, "tensors": tensors}
 

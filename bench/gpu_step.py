@@ -1,24 +1,29 @@
-"""Times the torch engine's whole training steps on a GPU, beside stock PyTorch. Prints a Markdown table.
+"""Times the torch engine's whole training steps beside the same steps in PyTorch. Prints a Markdown table.
 
 PYTHONPATH=python python bench/gpu_step.py
+PYTHONPATH=python python bench/gpu_step.py --device cpu --size tiny --tokens 16 --peer eager   # a dry run
 """
 
 import argparse
+import gc
 import json
-import os
+import math
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from itertools import cycle, product
+from collections.abc import Callable
+from itertools import cycle, islice, pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from gpu_inputs import ENTRIES, GEOMETRIES, Inputs
+from gpu_peer import PeerStudent
 
+from tritium_engine.device import Timestamp
 from tritium_engine.engine import STEPS_AHEAD, Engine
+from tritium_engine.model.architecture import Architecture
+from tritium_engine.training.settings import Settings
 
 QUANTISERS: dict[str, dict[str, Any]] = {
     "absmean": {"kind": "absmean", "planes": 2},
@@ -26,6 +31,10 @@ QUANTISERS: dict[str, dict[str, Any]] = {
     "blocks": {"kind": "blocks", "gainRate": 0.1, "trainsCodes": False},
     "codes": {"kind": "blocks", "gainRate": 0.1, "trainsCodes": True},
 }
+LR = 1e-4
+# These two are those of engine/step-layout.ts.
+MAX_BATCH_TOKENS = 16384
+GPU_SHARE = 0.8
 
 
 class Case(NamedTuple):
@@ -43,7 +52,7 @@ def settings_of(case: Case, inputs: Inputs) -> dict[str, Any]:
         "teacher": {"kind": case.teacher, "entries": ENTRIES, "model": inputs.source},
         "seqLen": case.tokens,
         "windowsPerStep": case.windows,
-        "adam": {"beta1": 0.9, "beta2": 0.95, "eps": 1e-8, "weightDecay": 0.01},
+        "adam": {"beta1": 0.9, "beta2": 0.95, "eps": 1e-8, "weightDecay": 0},
         "clipNorm": 1,
         "compute": case.compute,
         "statePolicy": case.policy,
@@ -51,79 +60,141 @@ def settings_of(case: Case, inputs: Inputs) -> dict[str, Any]:
     }
 
 
-def time_engine(engine: Engine, inputs: Inputs, case: Case, count: int) -> list[str]:
+def model_of(case: Case, inputs: Inputs) -> dict[str, Any]:
     kind = QUANTISERS[case.quantiser]["kind"]
-    model = inputs.blocks if kind == "blocks" else inputs.ladder_start if kind == "ladder" else inputs.source
-    windows = cycle(inputs.windows(engine, case.teacher, case.tokens))
-    steps = (
-        {"step": step, "lr": 1e-4, "windows": [next(windows) for _ in range(case.windows)]}
-        for step in range(1, STEPS_AHEAD + count + 1)
-    )
-    torch.cuda.reset_peak_memory_stats()
+    return inputs.blocks if kind == "blocks" else inputs.ladder_start if kind == "ladder" else inputs.source
+
+
+def with_batch(engine: Engine, model: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
+    """Adds the batch that a campaign would choose on this GPU."""
+    if not engine.device.is_gpu or settings["teacher"]["kind"] == "dense":
+        return settings
+    room = GPU_SHARE * torch.cuda.get_device_properties(engine.device.torch_device).total_memory
+    for tokens in range(MAX_BATCH_TOKENS, 2048, -settings["seqLen"]):
+        larger = {**settings, "batchTokens": tokens}
+        if sum(engine.student_memory(model, larger)["device"].values()) <= room:
+            return larger
+    return settings
+
+
+def median_ms(engine: Engine, work: Callable[[], object], count: int) -> float:
+    stamps = [Timestamp(engine.device)]
+    for _ in range(count):
+        work()
+        stamps.append(Timestamp(engine.device))
+    stamps[-1].wait()
+    return statistics.median(later.milliseconds_since(earlier) for earlier, later in pairwise(stamps))
+
+
+def peak_flops(engine: Engine, compute: str) -> float:
+    """Returns the rate of a large product of random matrices, in the mode's type."""
+    is_gpu, device = engine.device.is_gpu, engine.device.torch_device
+    size, dtype = 8192 if is_gpu else 512, torch.bfloat16 if is_gpu and compute == "fast" else torch.float32
+    left, right = torch.randn(2, size, size, dtype=dtype, device=device)
+    return 2000 * size**3 / median_ms(engine, lambda: left @ right, 10)
+
+
+def step_flops(model: Architecture, case: Case) -> float:
+    """A forward pass takes 2 for each weight and token, and 4 for each head element of a query and a key."""
+    weights = model.elements - (0 if model.tied_head else model.vocab * model.hidden)
+    forward = case.tokens * (2 * weights + 2 * model.layers * model.query_width * (case.tokens + 1))
+    return case.windows * forward * (4 if case.teacher == "live" else 3)
+
+
+def time_engine(
+    engine: Engine, model: dict[str, Any], settings: dict[str, Any], windows: list[dict[str, Any]], count: int
+) -> dict[str, float]:
+    steps = ({"step": step, "lr": LR, "windows": windows} for step in range(1, STEPS_AHEAD + count + 1))
+    if engine.device.is_gpu:
+        torch.cuda.reset_peak_memory_stats()
     started = time.perf_counter()
-    student = engine.load_student(model, settings_of(case, inputs))
+    student = engine.load_student(model, settings)
     loading = time.perf_counter() - started
-    times = [result["elapsedMs"] for result in student.train(steps)]
+    results = list(student.train(steps))
     peak = engine.memory_peaks()["deviceReservedBytes"]
     student.close()
     # Skip the first steps, whose teacher windows were prefetched.
-    return [*summary(times[STEPS_AHEAD:]), f"{loading + times[0] / 1000:.1f}", f"{peak / 2**30:.1f}"]
+    times = [result["elapsedMs"] for result in results[STEPS_AHEAD:]]
+    return {
+        "loss": results[0]["loss"],
+        "median_ms": statistics.median(times),
+        "mean_ms": statistics.mean(times),
+        "start_s": loading + results[0]["elapsedMs"] / 1000,
+        "peak_gib": peak / 2**30,
+    }
 
 
-def summary(milliseconds: list[float]) -> list[str]:
-    return [f"{statistics.median(milliseconds):.2f}", f"{statistics.mean(milliseconds):.2f}"]
+def measure(engine: Engine, inputs: Inputs, case: Case, arguments: argparse.Namespace) -> dict[str, Any]:
+    gc.collect()
+    torch.cuda.empty_cache()
+    model = model_of(case, inputs)
+    settings = with_batch(engine, model, settings_of(case, inputs))
+    if arguments.batch_tokens:
+        settings["batchTokens"] = arguments.batch_tokens
+    parsed = Settings(settings, 1)
+    windows = list(islice(cycle(inputs.windows(engine, case.teacher, case.tokens)), case.windows))
+    ours = time_engine(engine, model, settings, windows, arguments.steps)
+    flops = step_flops(Architecture.parse(model["architecture"]), case)
+    limit_ms = 1000 * flops / peak_flops(engine, case.compute)
+    row = {**case._asdict(), "batches": parsed.batches, **ours}
+    row |= {"limit_ms": limit_ms, "share_of_peak": limit_ms / ours["median_ms"]}
+    if arguments.peer == "none":
+        return row
 
-
-class Peer:
-    """Compiling takes minutes, so each peer warms up in a process of its own."""
-
-    def __init__(self, size: str, variant: str, tokens: int) -> None:
-        self.label = [f"PyTorch, {variant}", tokens, "absmean", "dense, on the GPU", "resident", 1]
-        command = [sys.executable, str(Path(__file__).with_name("gpu_peer.py")), size, variant, str(tokens)]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-
-    def await_warm_up(self) -> None:
-        assert self._process.stdout
-        if not (line := self._process.stdout.readline()):
-            sys.exit(f"{self.label[0]} failed; see above, or pass --no-peers")
-        self._first_seconds = json.loads(line)[0] / 1000
-
-    def time(self) -> list[str]:
-        return [*summary(json.loads(self._process.communicate("\n")[0])), f"{self._first_seconds:.1f}", ""]
+    started = time.perf_counter()
+    peer = PeerStudent(model, parsed, engine.device.torch_device, arguments.peer, LR)
+    loss, step = peer.stepper(windows)
+    start_s = time.perf_counter() - started
+    if not math.isclose(
+        loss, ours["loss"], rel_tol=5e-3 if parsed.is_fast and engine.device.is_gpu else 1e-5
+    ):
+        raise SystemExit(
+            f"the peer's first loss is {loss}, and the engine's {ours['loss']}; they differ in work"
+        )
+    peer_ms = median_ms(engine, step, arguments.steps)
+    return row | {"peer_ms": peer_ms, "peer_start_s": start_s, "ratio": peer_ms / ours["median_ms"]}
 
 
 def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    texts = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("|", " | ".join(texts), "|", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--size", choices=GEOMETRIES, default="135m")
-    parser.add_argument("--compute", nargs="+", default=["fast", "exact"])
-    parser.add_argument("--tokens", nargs="+", type=int, default=[512, 32])
-    parser.add_argument("--quantiser", nargs="+", choices=QUANTISERS, default=["absmean", "ladder"])
-    parser.add_argument("--teacher", nargs="+", default=["sparse", "dense"])
+    parser.add_argument("--compute", nargs="+", default=["fast"])
+    parser.add_argument("--tokens", nargs="+", type=int, default=[512])
+    parser.add_argument("--quantiser", nargs="+", choices=QUANTISERS, default=["ladder", "codes"])
+    parser.add_argument("--teacher", nargs="+", default=["sparse"])
     parser.add_argument("--policy", nargs="+", default=["resident"])
-    parser.add_argument("--windows", nargs="+", type=int, default=[1])
-    parser.add_argument("--steps", type=int, default=60, help="how many to time")
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--windows", nargs="+", type=int, default=[1, 8, 32])
+    parser.add_argument("--batch-tokens", type=int, help="in place of the batch that a campaign would choose")
+    parser.add_argument("--steps", type=int, default=20, help="how many to time")
+    parser.add_argument("--peer", choices=["graph", "compiled", "eager", "none"], default="graph")
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each case")
     arguments = parser.parse_args()
+    if arguments.peer != "none" and "absmean" in arguments.quantiser:
+        parser.error("the peer has no absmean; add --peer none")
+    if arguments.device == "cuda" and not torch.cuda.is_available():
+        parser.error("PyTorch sees no GPU; --help shows a dry run on the CPU")
 
-    variants = [] if arguments.no_peers else ["eager", "compiled"]
-    peers = [Peer(arguments.size, *pair) for pair in product(variants, arguments.tokens)]
-    for peer in peers:
-        peer.await_warm_up()
+    engine = Engine(torch.device(arguments.device, 0))
+    name = torch.cuda.get_device_name() if engine.device.is_gpu else "the CPU"
     with tempfile.TemporaryDirectory() as folder:
-        # Unless a cache is named, the first step of each kind includes the compiling of its kernels.
-        os.environ.setdefault("TRITON_CACHE_DIR", folder)
-        engine, inputs = Engine(torch.device("cuda:0")), Inputs(Path(folder), arguments.size)
-        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {arguments.size}\n")
-        print_row(*Case._fields, "median ms", "mean ms", "load and first step, s", "peak GiB")
-        print_row(*["---"] * (len(Case._fields) + 4))
-        for case in map(Case._make, product(*(getattr(arguments, field) for field in Case._fields))):
-            print_row(*case, *time_engine(engine, inputs, case, arguments.steps))
-    for peer in peers:
-        print_row(*peer.label, *peer.time())
+        inputs = Inputs(Path(folder), arguments.size)
+        cases = map(Case._make, product(*(getattr(arguments, field) for field in Case._fields)))
+        for index, case in enumerate(cases):
+            row = measure(engine, inputs, case, arguments)
+            if arguments.json:
+                print(json.dumps({"device": name, **row}), flush=True)
+                continue
+            if index == 0:
+                print(f"{name}, torch {torch.__version__}, {arguments.size}\n")
+                print_row(*row)
+                print_row(*["---"] * len(row))
+            print_row(*row.values())
 
 
 if __name__ == "__main__":
