@@ -1,8 +1,12 @@
 // The files in bin/ use only syntax that Node 12 can parse, so that an old Node reaches the version check.
-import { existsSync } from 'fs';
 import { createRequire } from 'module';
-import { fileURLToPath } from 'url';
 import { nodeProblem } from './node-version.js';
+import { openPack } from './pack.js';
+
+// Importing a built-in module would also load all that it exports lazily.
+const require = createRequire(import.meta.url);
+const { existsSync } = require('fs');
+const { fileURLToPath } = require('url');
 
 const root = new URL('..', import.meta.url);
 const UNESTABLISHED = 6;
@@ -24,16 +28,18 @@ async function compile(program, module) {
   if (!existsSync(module)) refuse(program, `that failed; run \`npm ci\` in ${fileURLToPath(root)}`);
 }
 
-export async function start(program, entry) {
+/** With `isPacked`, the entry's modules are in dist/status.pack, if that has been built. */
+export async function start(program, entry, isPacked = false) {
   const problem = nodeProblem(process.versions.node);
   if (problem) refuse(program, problem);
   const module = new URL(`dist/${entry}`, root);
   if (!existsSync(module)) await compile(program, module);
   // require() is faster than the asynchronous loader.
   const canRequire = process.features.require_module && !WARNS_ON_REQUIRE.test(process.versions.node);
-  const load = (url) => (canRequire ? createRequire(root)(fileURLToPath(url)) : import(url));
-  (await load(new URL('dist/platform/address-space.js', root))).removeCostlyWasm();
-  const { main } = await load(module);
+  const loadUrl = (url) => (canRequire ? require(fileURLToPath(url)) : import(url));
+  const load = (isPacked && canRequire && openPack()) || ((name) => loadUrl(new URL(`dist/${name}`, root)));
+  (await load('platform/address-space.js')).removeCostlyWasm();
+  const { main } = await load(entry);
   // Without top-level await, Node would exit with 0 if main() never settled.
   const hanging = () => refuse(program, 'it exited with its work unfinished; please report this bug');
   process.once('beforeExit', hanging);

@@ -1,9 +1,9 @@
-/** The parser: how a command is listed and loaded on demand, and how a failure becomes an exit status. */
+/** The parser: how a command is listed and loaded on demand. */
 import { Command, CommanderError } from 'commander';
-import { errorCode, EXIT_STATUS, expectedFailure } from '../../errors.js';
+import { EXIT_STATUS } from '../../errors.js';
 import { packageVersion } from '../../platform/installation.js';
-import { printable, printableJson } from '../../views/format.js';
 import { paint, wantsColour } from '../../views/screen.js';
+import { runAction } from './exit-status.js';
 
 /** The arguments after `tritium`. A test gives each example to the real parser. */
 type Examples = readonly string[];
@@ -110,38 +110,19 @@ export function newProgram(): Command {
   return addExamples(program, ['init', 'run plan.yaml', 'status', 'help COMMAND  # its flags, and examples']);
 }
 
-/** Prints an error, and returns its exit status. */
-function reportError(error: unknown, json: boolean): number {
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_STATUS.input;
-  const failure = expectedFailure(error);
-  if (!failure) {
-    console.error('tritium hit an internal error; please report it with this trace:\n', error);
-    return EXIT_STATUS.unestablished;
-  }
-  const name = paint('tritium:', failure.kind === 'stopped' ? 'warning' : 'bad', wantsColour(process.stderr));
-  process.stderr.write(`${printable(failure.message).replace(/^/gm, `${name} `)}\n`);
-  const { status } = error as { status?: object };
-  if (json) process.stdout.write(`${printableJson({ ...status, error: failure }, 2)}\n`);
-  return EXIT_STATUS[failure.kind];
-}
-
 /** Loads the command, runs it, and sets the exit status. */
-export async function runProgram(
+export function runProgram(
   program: Command,
   argv: readonly string[],
   load: (program: Command) => Promise<void>,
 ): Promise<void> {
-  // A closed pipe, as with `| head`, is not a failure.
-  process.stdout.on('error', (error) =>
-    process.exit(errorCode(error) === 'EPIPE' ? undefined : EXIT_STATUS.storage),
-  );
-  process.stderr.on('error', () => undefined);
-  try {
-    await load(program);
-    await program.parseAsync(argv);
-  } catch (error) {
-    // What follows `--` belongs to the user's own command.
-    const own = argv.includes('--') ? argv.slice(0, argv.indexOf('--')) : argv;
-    process.exitCode = reportError(error, own.includes('--json'));
-  }
+  return runAction(argv, async () => {
+    try {
+      await load(program);
+      await program.parseAsync(argv);
+    } catch (error) {
+      if (!(error instanceof CommanderError)) throw error;
+      process.exitCode = error.exitCode === 0 ? 0 : EXIT_STATUS.input;
+    }
+  });
 }
