@@ -1,6 +1,7 @@
 // Plays seeded histories of the real daemon on a simulated machine. docs/reliability.md says what they hold it to.
 //   node scripts/simulate.js [--from SEED] [--count N] [--step N]    prints what occurred, as JSON
 //   node scripts/simulate.js --seed SEED                             tells one history, step by step
+// With --snapshots, about every third commit is followed by a snapshot, which archives the runs at rest.
 import { register } from 'node:module';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
@@ -13,6 +14,7 @@ const { values: flags } = parseArgs({
     count: { type: 'string', default: '100000' },
     step: { type: 'string', default: '1' },
     seed: { type: 'string' },
+    snapshots: { type: 'boolean' },
   },
 });
 
@@ -21,6 +23,14 @@ const { History } = await import('../test/simulation/history.js');
 const { EXPECTED } = await import('../test/simulation/coverage.js');
 
 let history;
+if (flags.snapshots) {
+  const { Ledger } = await import('../dist/ledger/ledger.js');
+  const { saveSnapshotIfDue } = Ledger.prototype;
+  Ledger.prototype.saveSnapshotIfDue = function (committed) {
+    if (history.machine.random.chance(1 / 3)) this.saveSnapshot();
+    saveSnapshotIfDue.call(this, committed);
+  };
+}
 // It would have ended a real daemon.
 process.on('unhandledRejection', (error) => {
   history.machine.assert(false, `a promise was rejected unheard: ${error.stack}`);

@@ -23,7 +23,14 @@ function migrated() {
 export const empty = migrated();
 export const rows = migrated();
 
-function keepThrough({ seq, note }) {
+const DERIVED_TABLES = ['snapshots', 'archive'];
+
+function keepThrough({ seq, note, derived }) {
+  for (const [index, table] of DERIVED_TABLES.entries()) {
+    rows.prepare(`DELETE FROM ${table}`).run();
+    for (const row of derived?.[index] ?? [])
+      rows.prepare(`INSERT INTO ${table} VALUES (${row.map(() => '?').join()})`).run(row);
+  }
   rows.prepare('DELETE FROM events WHERE seq > ?').run(seq);
   rows.prepare('DELETE FROM last_commit').run();
   if (note !== null) rows.prepare('INSERT INTO last_commit VALUES (1, ?)').run(note);
@@ -54,7 +61,13 @@ export class Store {
     const result = write();
     const added = rows.prepare('SELECT body FROM events WHERE seq > ?').pluck().all(this.#commits.at(-1).seq);
     const note = rows.prepare('SELECT note FROM last_commit').pluck().get() ?? null;
-    this.#commits.push({ seq: this.#commits.at(-1).seq + added.length, note });
+    const last = this.#commits.at(-1);
+    // Only a commit without events changes these.
+    const derived =
+      added.length > 0
+        ? last.derived
+        : DERIVED_TABLES.map((table) => rows.prepare(`SELECT * FROM ${table}`).raw().all());
+    this.#commits.push({ seq: last.seq + added.length, note, derived });
     const file = machine.disk.append(log, '.');
     for (const body of added) this.watcher.written(body);
     if (!synced) return result;

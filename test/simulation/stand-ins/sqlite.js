@@ -7,7 +7,7 @@ export default class Database {
 
   constructor(name, { readonly = false } = {}) {
     const { db, prepare } = name === ':memory:' ? empty : rows;
-    Object.assign(this, { name, db, prepare });
+    Object.assign(this, { name, db, prepare, readonly });
     if (name === ':memory:' || readonly) return;
     machine.change('write', name);
     machine.store.create();
@@ -20,8 +20,13 @@ export default class Database {
     return text.includes('=') ? undefined : this.prepare(`PRAGMA ${text}`).pluck().get();
   }
 
+  exec(sql) {
+    this.db.exec(sql);
+  }
+
   transaction(write) {
     const atomically = this.db.transaction(write);
+    if (this.readonly) return atomically;
     return (...args) => machine.store.commit(() => atomically(...args), { synced: this.#synced });
   }
 

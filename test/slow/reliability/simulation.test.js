@@ -23,6 +23,14 @@ test.serial('seeded histories meet every fault and type of event, and keep every
   );
 });
 
+test.serial('histories keep every invariant while snapshots move their runs into the archive', async (t) => {
+  const histories = HISTORIES / 20;
+  const { stdout, stderr } = await script('simulate', '--snapshots', '--count', String(histories));
+
+  t.like(JSON.parse(stdout || '{}'), { histories }, stderr);
+  t.deepEqual(JSON.parse(stdout).failures, []);
+});
+
 test.serial('a seed gives the same history alone as among others', async (t) => {
   const alone = (seed) => script('simulate', '--seed', seed);
   const counted = async (...flags) => JSON.parse((await script('simulate', ...flags)).stdout).events;
