@@ -1,6 +1,6 @@
 /** A home with many finished runs. */
 import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { replayAnchored } from '../../dist/ledger/anchored.js';
 import { readAnchor } from '../../dist/ledger/anchors.js';
 import { Ledger } from '../../dist/ledger/ledger.js';
@@ -23,7 +23,7 @@ export function writePlan(box, name, { files = false } = {}) {
   );
   const lines = [say({ type: 'params', values }), say({ type: 'metric', step: 1, loss: 1, accuracy: 0.5 })];
   const run = `: {{lr}}; ${lines.join('; ')}`;
-  if (files) box.write(INPUT, 'echo weights\n');
+  if (files) box.write(join(dirname(name), INPUT), 'echo weights\n');
   const train = files
     ? { run: `${run}; sh ${INPUT} > ${OUTPUT}`, inputs: [INPUT], outputs: [OUTPUT] }
     : { run };

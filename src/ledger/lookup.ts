@@ -15,11 +15,11 @@ import {
   type RunState,
 } from '../projections/run/state.js';
 import { statusOf, type RunStatus } from '../projections/status.js';
-import { hasOwnFolder, type Lookup, type Standing } from '../projections/table/indexes.js';
+import { hasOwnFolder, parseTimes, type Lookup, type Standing } from '../projections/table/indexes.js';
 
 const MIN_ID_PREFIX = 4;
 
-function isAt(run: RunState, path: string): boolean {
+function isAt(run: Pick<RunState, 'folder' | 'source'>, path: string): boolean {
   const source = pathIdentity(joinUnnormalised(run.folder, run.source));
   const isSource = basename(source) === basename(path) && isSameFolder(dirname(source), dirname(path));
   return isSource || [run.folder, dirname(source)].some((folder) => isSameFolder(folder, path));
@@ -50,7 +50,21 @@ function currentOf(matches: readonly RunState[]): RunState[] {
   return matches.some(ownsItsFiles) ? matches.filter(ownsItsFiles) : matches.slice(-1);
 }
 
-function runsMeant({ runs }: LedgerState, reference: string, path: string): RunState[] {
+/** Follows every run's paths, since no index knows where a link leads now. It reads only the runs that it finds. */
+function runsLinkedTo({ runs }: LedgerState, path: string): RunState[] {
+  const verdicts = new Map<string, boolean>();
+  const found: RunState[] = [];
+  for (const [value, seq] of entryExists(path) ? runs.indexed('times') : []) {
+    const { source, folder } = parseTimes(value);
+    const key = `${folder}\0${source}`;
+    if (!verdicts.has(key)) verdicts.set(key, isAt({ folder, source }, path));
+    if (verdicts.get(key)) found.push(runs.at(seq));
+  }
+  return found;
+}
+
+function runsMeant(state: LedgerState, reference: string, path: string): RunState[] {
+  const { runs } = state;
   // A plan file or its folder stands for the run that works there, before any that has a folder of its own.
   const isInPlace = (run: RunState): boolean =>
     run.name === reference || (!hasOwnFolder(run) && isAt(run, path));
@@ -62,9 +76,10 @@ function runsMeant({ runs }: LedgerState, reference: string, path: string): RunS
     () => [runs.findNewest(all, isInPlace) ?? []].flat(),
     () => runs.find(ofFile).filter(isInPlace),
     () => runs.find(...all, ofFile, ['project', path]).filter(isThere),
-    // No index knows where a link to a plan file leads now, or a link that has replaced a run's folder.
-    () => (entryExists(path) ? [...runs.values()].filter(isInPlace) : []),
-    () => (entryExists(path) ? [...runs.values()].filter(isThere) : []),
+    () => {
+      const linked = runsLinkedTo(state, path);
+      return linked.some(isInPlace) ? linked.filter(isInPlace) : linked;
+    },
     () => (reference.length >= MIN_ID_PREFIX ? runs.find(['id', { prefix: reference }]) : []),
   ];
   for (const search of searches) {

@@ -45,6 +45,8 @@ interface JoinedRows {
 
 /** The queries over a ledger. They read in pages, so none holds a statement open while its caller works. */
 export class EventStore {
+  /** Preparing a statement takes longer than finding one row, so those that `verify` runs for each run are kept. */
+  private hashQuery: Database.Statement<[number], string> | undefined;
   private pageQuery: Database.Statement<[number], Buffer> | undefined;
 
   constructor(
@@ -163,8 +165,11 @@ export class EventStore {
   }
 
   hashAt(seq: number): string | undefined {
-    const [row] = this.rows({ after: seq - 1, through: seq });
-    return row?.hash;
+    if (!this.hashQuery && !this.hasTable('events')) return undefined;
+    this.hashQuery ??= this.db
+      .prepare<[number], string>('SELECT lower(hex(hash)) FROM events WHERE seq = ?')
+      .pluck();
+    return this.hashQuery.get(seq);
   }
 
   /** A run's history up to an event, with the plan and folder that it had then. */

@@ -103,9 +103,14 @@ export function signaturesBy(note: string, verifier: Verifier): { line: string; 
   });
 }
 
+/** Parsing a key takes as long as checking a signature, and a home's notes nearly all have the same one. */
+let lastVerifier: { readonly text: string; readonly verifier: Verifier } | undefined;
+
 /** A note's text, if this key signed it. Signatures by other keys are ignored. */
 export function openNote(note: string, verifierKey: string): string {
-  const verifier = parseVerifier(verifierKey);
+  if (lastVerifier?.text !== verifierKey)
+    lastVerifier = { text: verifierKey, verifier: parseVerifier(verifierKey) };
+  const { verifier } = lastVerifier;
   const text = unverifiedText(note);
   const signatures = signaturesBy(note, verifier);
   if (signatures.length === 0) throw new NoteError(`it has no signature by ${verifierKey}`);

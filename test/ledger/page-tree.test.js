@@ -71,6 +71,6 @@ test('no page can be changed or removed unnoticed, and no entry hidden from a se
   const misleading = reopen(
     address(`branch\na\t${address('leaf\na\t1')}\nc\t${address('leaf\nb\t2\nc\t3')}`),
   );
-  t.throws(() => misleading.checkedEntries(), { message: /not where its keys belong/ });
-  t.throws(() => reopen(address('leaf\nb\t2\na\t1')).checkedEntries(), { message: /out of order/ });
+  t.throws(() => [...misleading.checkedEntries()], { message: /not where its keys belong/ });
+  t.throws(() => [...reopen(address('leaf\nb\t2\na\t1')).checkedEntries()], { message: /out of order/ });
 });

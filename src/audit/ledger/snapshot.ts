@@ -1,4 +1,5 @@
 /** Compares the snapshot and its archive with a replay. */
+import { createHash } from 'node:crypto';
 import type { ArchiveMark } from '../../ledger/archive/archive.js';
 import { entriesOf } from '../../ledger/archive/entries.js';
 import { PageTree } from '../../ledger/archive/page-tree.js';
@@ -12,18 +13,46 @@ import {
 import type { EventStore } from '../../ledger/store.js';
 import { keyAt } from '../../projections/run/keys.js';
 import type { BlobLookup } from '../../projections/run/rules.js';
+import type { RunState } from '../../projections/run/state.js';
 import { isAtRest } from '../../projections/table/indexes.js';
-import { DamagedArchive } from '../../projections/table/run-table.js';
+import { partPrefix, PARTS } from '../../projections/table/keys.js';
+import { DamagedArchive, type Entry } from '../../projections/table/run-table.js';
 
 export interface ReadSnapshot extends StoredSnapshot {
   /** Undefined if it is damaged. */
-  readonly archive: { readonly mark: ArchiveMark; readonly entries: Map<string, string> } | undefined;
+  readonly archive: { readonly mark: ArchiveMark; readonly digest: string } | undefined;
+}
+
+const PART_PREFIXES = PARTS.map(partPrefix);
+
+/** Which of `PARTS` a key is of, or -1 for the key of an index. */
+function partOf(key: string): number {
+  return PART_PREFIXES.findIndex((prefix) => key.startsWith(prefix));
+}
+
+/** The entries of each part, and those of the indexes, must be in order among themselves. */
+function digestOfEntries(entries: Iterable<Entry>): string {
+  const hashes = [...PARTS, 'indexes'].map(() => createHash('sha256'));
+  for (const [key, value] of entries) hashes.at(partOf(key))?.update(`${key}\t${value}\n`);
+  return hashes.map((hash) => hash.digest('hex')).join();
+}
+
+function* expectedEntries(runs: Iterable<RunState>, blob: BlobLookup): Generator<Entry, void> {
+  const indexKeys: string[] = [];
+  for (const run of runs) {
+    for (const entry of new Map(isAtRest(run) ? entriesOf(run, blob) : [])) {
+      if (partOf(entry[0]) < 0) indexKeys.push(entry[0]);
+      else yield entry;
+    }
+  }
+  for (const key of indexKeys.sort()) yield [key, ''];
 }
 
 function readArchive(store: EventStore, { state }: StoredSnapshot): ReadSnapshot['archive'] {
   try {
     const mark = (JSON.parse(state) as Snapshot).archive;
-    return { mark, entries: new PageTree(mark.root, (row) => store.archivePage(row)).checkedEntries() };
+    const tree = new PageTree(mark.root, (row) => store.archivePage(row));
+    return { mark, digest: digestOfEntries(tree.checkedEntries()) };
   } catch (error) {
     if ([DamagedArchive, SyntaxError, TypeError, RangeError].some((kind) => error instanceof kind))
       return undefined;
@@ -40,16 +69,10 @@ export function readSnapshot(store: EventStore): ReadSnapshot | undefined {
   });
 }
 
-/** Whether the snapshot is signed, and has just what the replay gives. This empties the snapshot's entries. */
+/** Whether the snapshot is signed, and has just what the replay gives. */
 export function agreesWithReplay(snapshot: ReadSnapshot, replayed: Replayed, blob: BlobLookup): boolean {
   const { archive } = snapshot;
   if (!archive || !isSignedSnapshot(snapshot, replayed.head, keyAt(replayed.state))) return false;
   if (snapshot.state !== encodeSnapshot(replayed, archive.mark)) return false;
-  for (const run of replayed.state.runs.values()) {
-    for (const [key, value] of new Map(isAtRest(run) ? entriesOf(run, blob) : [])) {
-      if (archive.entries.get(key) !== value) return false;
-      archive.entries.delete(key);
-    }
-  }
-  return archive.entries.size === 0;
+  return archive.digest === digestOfEntries(expectedEntries(replayed.state.runs.values(), blob));
 }

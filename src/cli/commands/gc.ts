@@ -143,7 +143,11 @@ function garbageView(runs: readonly RunGarbage[], store: StoreGarbage | null, de
   const ending = losses.map((loss) => `  ${loss}`);
   if (losses.length > 0) ending.unshift(deleted ? 'No longer available:' : 'You would lose:');
   ending.push(garbage.length > 0 || hasWork(store) ? verdict : 'There is nothing to free.');
-  return [...runs.map((run) => runLines(run, deleted)), store ? storeLines(store, deleted) : [], ending]
+  const unlisted = new Set(runs.filter(({ skipped }) => skipped !== null).slice(0, -MAX_ROWS));
+  const listed = runs.filter((run) => !unlisted.has(run)).map((run) => runLines(run, deleted));
+  const rest =
+    unlisted.size > 0 ? [`Also left alone: ${counted(unlisted.size, 'older run')}, which --json lists`] : [];
+  return [...listed, rest, store ? storeLines(store, deleted) : [], ending]
     .filter((lines) => lines.length > 0)
     .map((lines) => lines.join('\n'))
     .join('\n\n');

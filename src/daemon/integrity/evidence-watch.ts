@@ -1,6 +1,6 @@
 /** Watches sealed outputs while the daemon runs, and records any change to them. */
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
-import { watch } from 'chokidar';
+import { watch, type FSWatcher } from 'chokidar';
 import { auditTime, filter, interval, Subject, Subscription, tap, timer } from 'rxjs';
 import { readTextIfPresent } from '../../platform/files/durable.js';
 import { pathsBehind } from '../../platform/files/links.js';
@@ -18,6 +18,8 @@ import { WatchedPlaces } from './watched-places.js';
 const SETTLE_MS = 250;
 /** inotify watches are scarce. The newest runs get them, and a sweep by `stat` covers all the rest. */
 const MAX_WATCHED_FILES = 4096;
+/** chokidar tests each event against every path that it ever unwatched, so one watcher is given only this many outputs. */
+const OUTPUTS_PER_WATCHER = 256;
 const SWEEP_EVERY_MS = 10 * 60_000;
 const REWATCH_EVENTS = new Set([
   'stage.sealed',
@@ -37,11 +39,18 @@ interface RunOutput {
   readonly output: SealedOutput;
 }
 
+interface Batch {
+  readonly watcher: FSWatcher;
+  /** How many outputs it has been given, and how many of them it still watches. */
+  given: number;
+  watching: number;
+}
+
 interface Candidate extends RunOutput {
   readonly files: number;
   readonly coveredLinks: readonly ListedFile[];
-  /** While it is watched: its own path, and where its links lead. */
-  places?: readonly string[];
+  /** Set while it is watched. The places are its own path, and where its links lead. */
+  watch?: { readonly batch: Batch; readonly places: readonly string[] };
 }
 
 interface WatchedRun {
@@ -51,7 +60,7 @@ interface WatchedRun {
 }
 
 export class EvidenceWatch {
-  private readonly watcher = watch([], { ignoreInitial: true, followSymlinks: false });
+  private readonly batches = new Set<Batch>();
   private readonly subscriptions = new Subscription();
   private readonly suspected = new Subject<void>();
   private readonly suspects = new Set<RunOutput>();
@@ -63,14 +72,6 @@ export class EvidenceWatch {
   private sweeping = false;
 
   constructor(private readonly context: Context) {
-    // Raw events also come for an edit that put the size and mtime back, which chokidar's own filter drops.
-    this.watcher.on('raw', (_event, _name, details) =>
-      this.suspect(this.places.near((details as { watchedPath: string }).watchedPath)),
-    );
-    this.watcher.on('all', (_event, path) => this.suspect(this.places.near(path)));
-    this.watcher.on('error', (error) =>
-      context.log('warning', `sealed evidence is now checked only by the sweep: ${String(error)}`),
-    );
     const rewatches = context.ledger.committed.pipe(
       tap((events) => {
         for (const { type, run } of events)
@@ -91,11 +92,28 @@ export class EvidenceWatch {
   async close(): Promise<void> {
     this.subscriptions.unsubscribe();
     this.suspects.clear();
-    await this.watcher.close();
+    await Promise.all([...this.batches].map(({ watcher }) => watcher.close()));
   }
 
   private warn(what: string, error: unknown): void {
     this.context.log('warning', `cannot ${what}: ${toFailure(error, this.context.log).message}`);
+  }
+
+  private batchWithRoom(): Batch {
+    const last = [...this.batches].at(-1);
+    if (last && last.given < OUTPUTS_PER_WATCHER) return last;
+    const watcher = watch([], { ignoreInitial: true, followSymlinks: false });
+    // Raw events also come for an edit that put the size and mtime back, which chokidar's own filter drops.
+    watcher.on('raw', (_event, _name, details) =>
+      this.suspect(this.places.near((details as { watchedPath: string }).watchedPath)),
+    );
+    watcher.on('all', (_event, path) => this.suspect(this.places.near(path)));
+    watcher.on('error', (error) =>
+      this.context.log('warning', `sealed evidence is now checked only by the sweep: ${String(error)}`),
+    );
+    const batch = { watcher, given: 0, watching: 0 };
+    this.batches.add(batch);
+    return batch;
   }
 
   private candidateFor(run: RunState, output: SealedOutput): Candidate {
@@ -111,7 +129,7 @@ export class EvidenceWatch {
   private async watchNewest(): Promise<void> {
     try {
       let count = 0;
-      for (const run of this.context.ledger.state.runs.newest(NEWEST_SEALED)) {
+      for (const run of this.context.ledger.state.runs.peekNewest(NEWEST_SEALED)) {
         if (this.room === 0 || ++count > MAX_WATCHED_FILES) return;
         this.watchRun(run, { mayEvict: false });
         await yieldToLoop();
@@ -147,7 +165,7 @@ export class EvidenceWatch {
     let own = 0;
     for (const candidate of candidates.values()) {
       if (own + candidate.files > MAX_WATCHED_FILES) continue;
-      if (!candidate.places) {
+      if (!candidate.watch) {
         while (mayEvict && candidate.files > this.room && this.runs.size > 0) this.evictOldest();
         if (candidate.files > this.room) continue;
         this.watch(candidate, run.folder);
@@ -172,22 +190,28 @@ export class EvidenceWatch {
       pathsBehind(`${own}/${path}`, link),
     );
     // chokidar takes only UTF-8 names. The sweep covers the others.
-    candidate.places = [own, ...new Set(targets.filter(isUtf8Path))];
+    const [places, batch] = [[own, ...new Set(targets.filter(isUtf8Path))], this.batchWithRoom()];
+    candidate.watch = { batch, places };
     this.room -= candidate.files;
-    for (const place of candidate.places) this.places.add(place, candidate);
-    this.watcher.add([...candidate.places]);
+    batch.given++;
+    batch.watching++;
+    for (const place of places) this.places.add(place, candidate);
+    batch.watcher.add(places);
     // An output may have changed between its seal and the start of its watch.
     this.suspect([candidate]);
   }
 
   private unwatch(candidate: Candidate): void {
-    const { places } = candidate;
-    if (!places) return;
-    candidate.places = undefined;
+    if (!candidate.watch) return;
+    const { batch, places } = candidate.watch;
+    candidate.watch = undefined;
     this.room += candidate.files;
     for (const place of places) this.places.remove(place, candidate);
     // Unwatching a path also disables the watches above and below it.
-    this.watcher.unwatch(places.filter((place) => !this.places.overlaps(place)));
+    batch.watcher.unwatch(places.filter((place) => !this.places.overlaps(place)));
+    if (--batch.watching > 0) return;
+    this.batches.delete(batch);
+    batch.watcher.close().catch((error: unknown) => this.warn('end a watch', error));
   }
 
   private suspect(outputs: readonly RunOutput[]): void {
@@ -213,7 +237,7 @@ export class EvidenceWatch {
     try {
       for (const run of this.subscriptions.closed
         ? []
-        : this.context.ledger.state.runs.newest(NEWEST_SEALED)) {
+        : this.context.ledger.state.runs.peekNewest(NEWEST_SEALED)) {
         for (const output of sealedOutputs(run)) await this.inspect({ run: run.createdSeq, output });
         if (this.subscriptions.closed) break;
       }
@@ -229,11 +253,14 @@ export class EvidenceWatch {
     if (this.subscriptions.closed) return;
     let { path } = output;
     try {
-      const run = this.context.ledger.state.runs.at(seq);
+      const { runs } = this.context.ledger.state;
+      const run = runs.peek(seq);
       path = joinUnnormalised(run.folder, path);
       // A folder that was moved or deleted as a whole has not been altered.
-      if (readTextIfPresent(folderAnchorPath(run))?.includes(run.id))
-        await inspectOutput(forRun(this.context, run), output);
+      if (!readTextIfPresent(folderAnchorPath(run))?.includes(run.id)) return;
+      const measured = await forRun(this.context, run).scanner.output(output.path);
+      const isAsRecorded = measured?.digest === output.digest && !run.altered.has(output.path);
+      if (!isAsRecorded) await inspectOutput(forRun(this.context, runs.at(seq)), output);
     } catch (error) {
       this.warn(`check ${path}`, error);
     }

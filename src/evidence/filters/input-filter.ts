@@ -8,7 +8,7 @@ import { Glob } from '../../platform/files/globs.js';
 import { entryExists, namesIn, pathIdentity, statIfPresent } from '../../platform/files/paths.js';
 import { PROJECT_LINK } from '../../platform/run-folder.js';
 import type { LedgerState } from '../../projections/run/state.js';
-import type { RunTimes } from '../../projections/table/indexes.js';
+import { parseTimes, type RunTimes } from '../../projections/table/indexes.js';
 import {
   isInTrackerFolder,
   isRedirectedOutput,
@@ -46,12 +46,8 @@ export function inputRules(
   plan: FrozenPlan,
 ): InputRules {
   const source = posix.resolve(run.folder, run.source);
-  const prefix = `${source}\0`;
   const runs = (): RunTimes[] =>
-    Array.from(
-      state.runs.indexed('times', prefix),
-      ([value]) => JSON.parse(value.slice(prefix.length)) as RunTimes,
-    );
+    Array.from(state.runs.indexed('times', `${source}\0`), ([value]) => parseTimes(value));
   return { plan, source, id: run.id, runs };
 }
 

@@ -123,21 +123,23 @@ export class PageTree {
   }
 
   /** Every entry. Throws `DamagedArchive` unless the pages are in order, so that a search would find each one. */
-  checkedEntries(): Map<string, string> {
-    const all = new Map<string, string>();
+  *checkedEntries(): Generator<Entry, void> {
     let last = '';
-    const visit = (address: Address, firstKey?: string): void => {
-      const { isLeaf, entries } = this.page(address);
-      if (entries.length === 0 || (firstKey !== undefined && entries[0]?.[0] !== firstKey))
-        throw new DamagedArchive(`page ${parseInt(address)} is not where its keys belong`);
-      for (const [key, value] of entries) {
-        if (key <= last) throw new DamagedArchive(`page ${parseInt(address)} is out of order`);
-        if (isLeaf) all.set((last = key), value);
-        else visit(value, key);
+    for (const entries of this.root === null ? [] : this.leaves(this.root)) {
+      for (const entry of entries) {
+        if (entry[0] <= last) throw new DamagedArchive('its keys are out of order');
+        last = entry[0];
+        yield entry;
       }
-    };
-    if (this.root !== null) visit(this.root);
-    return all;
+    }
+  }
+
+  private *leaves(address: Address, firstKey?: string): Generator<readonly Entry[], void> {
+    const { isLeaf, entries } = this.page(address);
+    if (entries.length === 0 || (firstKey !== undefined && entries[0]?.[0] !== firstKey))
+      throw new DamagedArchive(`page ${parseInt(address)} is not where its keys belong`);
+    if (isLeaf) yield entries;
+    else for (const [key, child] of entries) yield* this.leaves(child, key);
   }
 
   private page(address: Address): Page {

@@ -57,6 +57,12 @@ function timesText({ id, folder, attempts }: RunState): string {
   return JSON.stringify({ attempts: spans, id, folder } satisfies RunTimes);
 }
 
+/** Reads a value of the index `times`. Its `source` is absolute. */
+export function parseTimes(value: string): RunTimes & { readonly source: string } {
+  const end = value.indexOf('\0');
+  return { ...(JSON.parse(value.slice(end + 1)) as RunTimes), source: value.slice(0, end) };
+}
+
 function hasSealedOutput({ stages }: RunState): boolean {
   for (const { state, outputs } of stages.values()) if (state === 'sealed' && outputs.length > 0) return true;
   return false;

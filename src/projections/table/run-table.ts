@@ -97,6 +97,11 @@ export class RunTable {
     for (const key of this.keys(lookup, true)) yield this.at(seqIn(key));
   }
 
+  /** The same, as `peek` gives them. */
+  *peekNewest(lookup: Lookup): Generator<RunState, void> {
+    for (const key of this.keys(lookup, true)) yield this.peek(seqIn(key));
+  }
+
   /** The values of an index that start with `prefix`, each with its run's `createdSeq`. It reads no run. */
   *indexed(index: Exclude<IndexName, 'flag'>, prefix = ''): Generator<[value: string, seq: number], void> {
     for (const key of this.keys([index, { prefix }], false)) yield [valueIn(key), seqIn(key)];
@@ -104,14 +109,20 @@ export class RunTable {
 
   /** The run with this `createdSeq`. */
   at(seq: number): RunState {
+    const run = this.peek(seq);
+    return this.held.bySeq.has(seq) ? run : this.remember(run);
+  }
+
+  /** The same, but it may be a copy that no event will change. Memory is freed sooner for those, so use it to go through many. */
+  peek(seq: number): RunState {
     const known = this.held.bySeq.get(seq) ?? this.loaded.get(seq)?.deref();
     if (known) return known;
     if (!this.archive) throw new RangeError(`no run was created at event ${seq}`);
     try {
-      return this.remember(this.archive.run(seq));
+      return this.archive.run(seq);
     } catch (error) {
       this.recoverFrom(error);
-      return this.at(seq);
+      return this.peek(seq);
     }
   }
 
