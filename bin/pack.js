@@ -1,4 +1,4 @@
-// Loading a hundred modules is most of the time of `tritium status`, so scripts/status/pack.js joins and compiles them.
+// Loading a hundred modules is most of the time of `status` and `runs`, so scripts/status/pack.js joins and compiles them.
 import { createRequire } from 'module';
 
 const require = createRequire(import.meta.url);

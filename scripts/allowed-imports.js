@@ -49,7 +49,7 @@ const ALLOWED = {
     'executors/guard',
     'type recipes/recipe',
   ],
-  'daemon/main': [...BASE, 'daemon', 'protocol', 'plan/budget-schema', 'recipes/index', 'executors/index'],
+  'daemon/main': [...BASE, 'daemon', 'protocol', 'recipes/index', 'executors/index'],
   client: [...READERS, 'executors/guard', 'recipes/index'],
   audit: [...READERS, 'scheduler', 'type client', 'recipes/index', 'type recipes/recipe'],
   views: [...READERS, 'audit', 'ui/api', 'recipes/index', 'type recipes/recipe'],

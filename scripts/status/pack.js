@@ -1,4 +1,4 @@
-// Writes dist/status.pack, which bin/pack.js loads: the modules of `tritium status` as one script, with V8's code for it.
+// Writes dist/status.pack, which bin/pack.js loads: the modules of `status` and `runs` as one script, with V8's code for it.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { posix } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
@@ -7,7 +7,7 @@ import ts from 'typescript';
 import { nodeBuild, PACK } from '../../bin/pack.js';
 
 const DIST = new URL('../../dist/', import.meta.url);
-const ENTRIES = ['platform/address-space.js', 'cli/status/main.js'];
+const ENTRIES = ['platform/address-space.js', 'cli/status/main.js', 'cli/main.js', 'cli/commands/runs.js'];
 const compilerOptions = {
   module: ts.ModuleKind.CommonJS,
   target: ts.ScriptTarget.ES2023,
@@ -26,9 +26,9 @@ function asCommonJs(context) {
   return visit;
 }
 
-/** A recipe loads its commands and stages on demand, and `status` never asks for those. */
+/** The list of commands and the recipes load on demand what neither `status` nor `runs` asks for. */
 function importsOf(name, code) {
-  const pattern = name.startsWith('recipes/')
+  const pattern = /^(recipes\/|cli\/main\.js)/.test(name)
     ? /^.*= require\("(\.[^"]+)"\)/gm
     : /require\(["'](\.[^"']+)["']\)/g;
   return [...code.matchAll(pattern)].map(([, path]) => posix.join(posix.dirname(name), path));

@@ -1,7 +1,7 @@
 /** Reads the words with which a user sorts and filters runs. */
 import { TritiumError } from '../errors.js';
+import { parseDuration } from '../formats/durations.js';
 import { suggest } from '../formats/suggest.js';
-import { parseDuration } from '../plan/budget-schema.js';
 import type { Condition, Key, Order } from '../projections/comparing/keys.js';
 import { paramValue } from '../projections/comparing/params.js';
 

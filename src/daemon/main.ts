@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { EXIT_STATUS, type Failure } from '../errors.js';
-import { parseDuration } from '../plan/budget-schema.js';
+import { parseDuration } from '../formats/durations.js';
 import { pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
 import { packageVersion } from '../platform/installation.js';

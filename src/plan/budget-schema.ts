@@ -1,35 +1,12 @@
 /** Durations and budgets as people write them. */
 import { z } from 'zod';
 import type { FrozenPlan } from '../events/frozen-plan.js';
+import { parseDuration } from '../formats/durations.js';
 import { definedAs, section } from '../formats/schema.js';
 
-const UNITS: readonly (readonly [RegExp, number])[] = [
-  [/^ms$/, 1],
-  [/^(s|secs?|seconds?)$/, 1000],
-  [/^(m|mins?|minutes?)$/, 60_000],
-  [/^(h|hrs?|hours?)$/, 3_600_000],
-  [/^(d|days?)$/, 86_400_000],
-];
-const TERM = /(\d+(?:\.\d+)?)\s*([a-z]+)\s*/gy;
-/** `[days-]hours:minutes:seconds`, as batch schedulers write it. */
-const CLOCK = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/;
 /** A loose pattern for editors. Only `parseDuration` checks how units are spelt. */
 export const DURATION_PATTERN = String.raw`^\s*((\d+(\.\d+)?\s*[dhmsDHMS][A-Za-z]*\s*)+|(\d+-)?\d+:[0-5]\d:[0-5]\d\s*)$`;
 const MAX_DURATION_MS = 3650 * 86_400_000;
-
-/** Parses `90s`, `1.5h`, `1h 30m` or `08:00:00` into milliseconds. Returns undefined for anything else. */
-export function parseDuration(written: string): number | undefined {
-  const text = written.trim().toLowerCase().replace(CLOCK, '0$1d $2h $3m $4s');
-  let total = 0;
-  let consumed = 0;
-  for (const [term, amount, unit = ''] of text.matchAll(TERM)) {
-    const scale = UNITS.find(([names]) => names.test(unit))?.[1];
-    if (scale === undefined) return undefined;
-    total += Number(amount) * scale;
-    consumed += term.length;
-  }
-  return consumed > 0 && consumed === text.length ? Math.round(total) : undefined;
-}
 
 function refuse(context: z.RefinementCtx, message: string): never {
   context.addIssue({ code: 'custom', message });

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { frozenPlan } from '../../dist/events/frozen-plan.js';
-import { parseDuration } from '../../dist/plan/budget-schema.js';
+import { parseDuration } from '../../dist/formats/durations.js';
 import { frozen } from './support.js';
 
 const needsOf = ({ stages }) => Object.fromEntries(stages.map(({ name, needs }) => [name, needs]));

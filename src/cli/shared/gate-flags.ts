@@ -1,7 +1,7 @@
 /** The flags of `verify` that give an auditor's rules. */
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { Gate } from '../../audit/gate/rules.js';
-import { parseDuration } from '../../plan/budget-schema.js';
+import { parseDuration } from '../../formats/durations.js';
 import { repeated, wholeNumber } from './io.js';
 
 export interface GateFlags {

@@ -6,7 +6,7 @@ import { Sandbox } from '../../support/sandbox.js';
 
 const ROOT = fileURLToPath(new URL('../../../', import.meta.url));
 
-test('status says the same from its pack as from its modules, and a pack of other files is not used', async (t) => {
+test('status and runs say the same from the pack as from their modules, and a pack of other files is not used', async (t) => {
   const box = new Sandbox(t);
   const copy = join(box.root, 'a copy');
   const filter = (path) => !/\.(pack|d\.ts)$/.test(path);
@@ -19,12 +19,13 @@ test('status says the same from its pack as from its modules, and a pack of othe
   box.write('train.sh', 'true\n');
   const node = (script, ...args) => box.spawn(process.execPath, [join(copy, script), ...args]).done;
   const forms = [[], ['.', '--json'], ['--at', '3'], ['nothing'], ['--nothing']];
-  const answers = () => Promise.all(forms.map((args) => node('bin/tritium.js', 'status', ...args)));
+  const commands = [...forms.map((args) => ['status', ...args]), ['runs', '*', '--csv', '--since', '1d']];
+  const answers = () => Promise.all(commands.map((args) => node('bin/tritium.js', ...args)));
   const { openPack } = await import(pathToFileURL(join(copy, 'bin/pack.js')));
   const unpacked = await answers();
   t.deepEqual(
     unpacked.map(({ status }) => status),
-    [0, 0, 0, 2, 2],
+    [0, 0, 0, 2, 2, 0],
   );
   t.regex(unpacked[0].stdout, /moved on at train.sh[^]*naïve/);
   t.is(openPack(), undefined);
