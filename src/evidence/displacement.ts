@@ -9,7 +9,6 @@ import {
   entryExists,
   joinUnnormalised,
   MAX_LINKS,
-  overlap,
   pathIdentity,
   statIfPresent,
 } from '../platform/files/paths.js';

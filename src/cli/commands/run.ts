@@ -9,7 +9,6 @@ import { ownFolderName, type PlanOptions } from '../../plan/load.js';
 import { ownFolderPath } from '../../plan/own-folder.js';
 import { pathIdentity, statIfPresent } from '../../platform/files/paths.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
-import type { RunStatus } from '../../projections/status.js';
 import { formatSeconds, printable } from '../../views/format.js';
 import { withoutText } from '../../views/phrases.js';
 import { firstGiven, lineOptions, termOptions, type LineFlags } from '../one-line/flags.js';

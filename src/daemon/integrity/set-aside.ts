@@ -18,12 +18,7 @@ import { liveCheckpointFiles, liveInputs, surplusCheckpoints } from '../../proje
 import { checkpointFiles, type ListedFile } from '../../projections/run/listings.js';
 import { policyOf } from '../../projections/run/policy.js';
 import { plannedStage, planOf, stageState } from '../../projections/run/rules.js';
-import {
-  ownsItsFiles,
-  type Checkpoint,
-  type RunState,
-  type StageState,
-} from '../../projections/run/state.js';
+import type { Checkpoint, RunState, StageState } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
 
 export function setAside({ ledger, run, clock }: RunContext, paths: readonly string[]): void {

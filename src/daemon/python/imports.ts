@@ -1,5 +1,5 @@
 /** The variables that lead a launch from the working tree to the run's folder. python/imports/ does the rest. */
-import { delimiter, dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import { delimiter, isAbsolute, join, relative, resolve } from 'node:path';
 import { otherWorktrees } from '../../environment/probe.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { claimedPathSet } from '../../plan/layout.js';

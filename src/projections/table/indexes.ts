@@ -1,5 +1,4 @@
 /** The values under which a run can be found. They are stored, so changing any needs a new `SNAPSHOT_VERSION`. */
-import { posix } from 'node:path';
 import { liveInputs, sealedOutputs } from '../run/evidence.js';
 import { policyOf } from '../run/policy.js';
 import { isOver, isUnderWay, ownsItsFiles, type RunState } from '../run/state.js';
@@ -12,8 +11,12 @@ export function isAtRest(run: RunState): boolean {
   return !isUnderWay(run) && launches.size === 0 && !hasHookWork && !amending && collectingAfter === null;
 }
 
+function dirname(path: string): string {
+  return path.includes('/') ? path.slice(0, path.lastIndexOf('/')) || '/' : '.';
+}
+
 export function hasOwnFolder({ recipe, source }: RunState): boolean {
-  return recipe === null && posix.dirname(source) !== '.';
+  return recipe === null && dirname(source) !== '.';
 }
 
 const FLAGS = {
@@ -44,8 +47,14 @@ export interface RunTimes extends Pick<RunState, 'id' | 'folder'> {
 /** A run's state and how it was closed, which together give what a table shows. */
 export type Standing = readonly [RunStatus['state'], NonNullable<RunState['closed']>['as'] | null];
 
+/** As `path.resolve` gives it, which pure code cannot import. */
 function sourcePath({ folder, source }: RunState): string {
-  return posix.resolve(folder, source);
+  const names: string[] = [];
+  for (const name of (source.startsWith('/') ? source : `${folder}/${source}`).split('/')) {
+    if (name === '..') names.pop();
+    else if (name !== '' && name !== '.') names.push(name);
+  }
+  return `/${names.join('/')}`;
 }
 
 function sortableTime(at: number): string {
@@ -79,11 +88,11 @@ export const INDEXES = {
   plan: (run) => [`${run.folder}/${run.key}`, `${run.folderId}/${run.key}`],
   /** While its files are its own: the names and paths by which a user may mean it. */
   owner(run) {
-    const sources = hasOwnFolder(run) ? [] : [sourcePath(run), posix.dirname(sourcePath(run))];
+    const sources = hasOwnFolder(run) ? [] : [sourcePath(run), dirname(sourcePath(run))];
     return ownsItsFiles(run) ? [run.name, run.folder, `${run.folderId}/${run.key}`, ...sources] : [];
   },
   /** If it has a folder of its own: the folder that it was made from. */
-  project: (run) => (hasOwnFolder(run) ? [posix.dirname(sourcePath(run))] : []),
+  project: (run) => (hasOwnFolder(run) ? [dirname(sourcePath(run))] : []),
   /** Its plan or config file, a NUL, and its `RunTimes` as JSON. */
   times: (run) => [`${sourcePath(run)}\0${timesText(run)}`],
   /** Where the paths lie that no other run may write. */
@@ -121,7 +130,7 @@ export type Lookup =
 /** The lookups for every path that is, contains or lies inside one of these, which are absolute and tidy. */
 export function overlapping(index: 'folder' | 'project' | 'claim', paths: readonly string[]): Lookup[] {
   const above = new Set<string>();
-  for (let path of paths) for (; !above.has(path); path = posix.dirname(path)) above.add(path);
+  for (let path of paths) for (; !above.has(path); path = dirname(path)) above.add(path);
   const inside = paths.map((path) => ({ prefix: path === '/' ? path : `${path}/` }));
   return [...above, ...inside].map((value) => [index, value]);
 }
