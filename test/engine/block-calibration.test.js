@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
 import { GRIDS, quantisedBy, readBlocks, weightsOf } from './support/blocks.js';
@@ -88,6 +89,28 @@ test('error feedback beats the nearest codes under the best of many scales', asy
   t.true(ours < 0.7 * theirs, `${ours} against ${theirs}`);
 });
 
+test('a column of outliers is scaled down, and its norm or its unit makes up for it', async (t) => {
+  const [NORM, GATE] = ['post_attention_layernorm', 'mlp.gate_proj'].map(
+    (name) => `model.layers.0.${name}.weight`,
+  );
+  const widths = { [GATE]: GEOMETRY.hidden, [DOWN]: GEOMETRY.intermediate };
+  const valuesOf = (name, count) =>
+    correlatedValues(name, count).map((value, index) => (index % widths[name] === 5 ? 16 * value : value));
+  const source = writeModel(GEOMETRY, valuesOf);
+
+  const model = await quantisedBy(await observed(source), source, () => GRIDS.Q8_0);
+
+  for (const [index, matrix] of matricesOf(source.architecture).entries()) {
+    if (!(matrix.name in widths)) continue;
+    const weights = weightsOf(matrix, GRIDS.Q8_0, arraysOf(model)[index]);
+    const peakOf = (values) => Math.max(...values.map(Math.abs));
+    t.true(peakOf(weights) < peakOf(valuesOf(matrix.name, weights.length)) / 2, matrix.name);
+  }
+  const { path, offset } = model.tensors[NORM];
+  t.true(readFileSync(path).readFloatLE(offset + 4 * 5) > 2 * valuesOf(NORM, GEOMETRY.hidden)[5]);
+  t.true((await divergence(engine, source, model, LENGTH)) < 1e-4);
+});
+
 test('remainders give back the source weights where no error is fed back', async (t) => {
   // An untied embedding is only looked up, so its columns are independent.
   const source = writeModel({ ...GEOMETRY, tiedHead: false });
@@ -168,6 +191,7 @@ test('a calibration that cannot work is refused with its cause', async (t) => {
   await assertRefused(t, calibrator.observe([{ tokens: [1], draws: [0] }]), 'input', `give ${LENGTH} tokens`);
   await calibrator.observe(calibrationWindows(geometry.vocab, LENGTH, 1));
   await assertRefused(t, calibrator.estimateDamage(8, []), 'input', 'no matrix 8');
+  await assertRefused(t, calibrator.writeNorms([target]), 'input', 'has 3 norms');
   await assertRefused(t, calibrator.quantise(0, GRIDS.Q2_0, target, true), 'input', EMBEDDING, '32 columns');
   await assertRefused(t, calibrator.quantise(7, GRIDS.IQ4_NL, target, true), 'input', DOWN, 'too large');
   await assertRefused(t, calibrator.quantise(7, GRIDS.Q2_K, target, true), 'input', DOWN, 'too large');

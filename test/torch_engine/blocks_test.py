@@ -27,6 +27,7 @@ from models import (
 
 from tritium_engine.calibration import block_calibrator
 from tritium_engine.calibration.block_rounding import BlockOrder, BlockRounding
+from tritium_engine.calibration.row_feedback import RowFeedback
 from tritium_engine.device import Device
 from tritium_engine.engine import Engine
 from tritium_engine.failure import EngineError
@@ -161,7 +162,7 @@ def test_rounding_beats_the_nearest_levels_and_is_estimated(engine: Engine, name
     assert loss_under(hessian, errors) < 0.5 * loss_under(hessian, plain_errors)
     # Two bits leave about 0.12 of the variance of normal values, and each further bit at most a third.
     assert plain_errors.square().mean() < 0.15 * 3 ** (2 - math.log2(len(grid.levels)))
-    damped = hessian + (0.3 * hessian.diag() + 0.2 * hessian.diag().median()).diag()
+    damped = hessian + (0.1 * hessian.diag() + 0.2 * hessian.diag().median()).diag()
     assert float(rounding.estimate_losses(weights).sum()) == pytest.approx(
         loss_under(damped, errors), rel=0.3
     )
@@ -218,19 +219,48 @@ def test_calibration_predicts_its_damage_however_windows_arrive(
         1
     )
 
-    for index, grid in ((3, "Q4_K"), (5, "Q3_K"), (7, "IQ4_NL"), (8, "Q2_K")):
+    norms = [folder.write() for _ in range(3)]
+    calibrators[0].write_norms(norms)
+    column_scales = {
+        index: source[f"model.layers.0.{kind}_layernorm.weight"]
+        / torch.tensor(np.frombuffer(contents_of(target), np.float32))
+        for index, kind, target in ((3, "input", norms[0]), (5, "post_attention", norms[1]))
+    }
+    assert all(scales.max() > 1.1 * scales.min() for scales in column_scales.values())
+
+    for index, grid in ((3, "Q4_K"), (4, "IQ4_NL"), (5, "Q3_K"), (8, "Q2_K")):
         name, targets = names[index], [folder.write(), folder.write()]
         for calibrator, target in zip(calibrators, targets, strict=True):
             calibrator.quantise(index, GRIDS[grid], target, True)
         assert contents_of(targets[0]) == contents_of(targets[1])
         arrays = BlockArrays.parse(contents_of(targets[0]), GRIDS[grid], source[name].shape)
-        weights = source | {name: torch.tensor(arrays.weights()).double()}
+        weights = source | {name: torch.tensor(arrays.weights()).double() / column_scales.get(index, 1)}
         found = torch.cat([logits_of(UNTIED, weights, window["tokens"]) for window in windows[:20]])
         divergence = float((teacher.exp() * (teacher - found.log_softmax(1))).sum(1).mean())
         # Damping makes the estimate pessimistic.
         assert 0.7 < calibrators[0].estimate_damage(index, [GRIDS[grid]])[0] / divergence < 3
     with pytest.raises(EngineError, match="observe every window before"):
         calibrators[0].observe(windows)
+
+
+def test_later_rows_offset_the_errors_of_earlier_ones(torch_device: torch.device) -> None:
+    directions = torch.tensor(generated("directions", (6, 500)), device=torch_device)
+    hessian = directions.T @ directions
+    damped = hessian + (0.6 * hessian.diag() + 0.4 * hessian.diag().median()).diag()
+    weights = 100 * torch.tensor(generated("weights", (500, 200)), device=torch_device)
+    rounded, feedback = torch.full_like(weights, torch.nan), RowFeedback(hessian)
+
+    def to_whole_numbers(rows: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        rounded[rows] = targets.round()
+        return targets - rounded[rows]
+
+    def loss_of(values: torch.Tensor) -> float:
+        return float((damped @ (weights - values) * (weights - values)).sum())
+
+    feedback.round(weights, to_whole_numbers)
+    share = loss_of(rounded) / loss_of(weights.round())
+    assert share < 0.7
+    assert feedback.remaining_loss() == pytest.approx(share, rel=0.05)
 
 
 def test_a_short_batch_counts_only_its_windows(

@@ -68,6 +68,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   add("blockCalibratorBytes", blockCalibratorBytes);
   add("estimateDamage", estimateDamage);
   add("writeBlocks", writeBlocks);
+  add("writeNorms", writeNorms);
   add("close", closeModel);
   add("adamw", adamw);
   add("power", power);

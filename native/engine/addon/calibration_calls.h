@@ -101,5 +101,13 @@ Napi::Value writeBlocks(const Call& call) {
   });
 }
 
+Napi::Value writeNorms(const Call& call) {
+  const auto targets = Argument(call[1], "targets").list(parsePosition);
+  return startOnModel(call, [=](Processor&, Model& model) {
+    model.blockCalibrator().writeNorms(targets);
+    return Job::Reply();
+  });
+}
+
 }  // namespace
 }  // namespace tritium

@@ -95,4 +95,13 @@ void BlockFile::write(size_t first, const BlockRows& rows) const {
   });
 }
 
+void BlockFile::scatter(std::span<const size_t> indices, const BlockRows& rows) const {
+  for (size_t row = 0; row < indices.size(); ++row) {
+    forEachArray(rows, indices[row], [&](const auto& array, size_t offset) {
+      const size_t width = array.size() / indices.size();
+      file_.write(offset, &array[row * width], width * sizeof array[0]);
+    });
+  }
+}
+
 }  // namespace tritium

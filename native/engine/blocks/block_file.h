@@ -1,6 +1,7 @@
 // The `blocks` encoding of a matrix: the arrays of BlockRows in order, each for all rows, without gaps.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "blocks/grid.h"
@@ -37,6 +38,8 @@ class BlockFile {
   void readWeights(float* weights, size_t first, size_t count) const;
   // Leaves out the remainders if the file has none.
   void write(size_t first, const BlockRows& rows) const;
+  // Writes each row at its own index.
+  void scatter(std::span<const size_t> indices, const BlockRows& rows) const;
 
  private:
   template <typename Rows, typename Body>

@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "blocks/grid.h"
+#include "blocks/block_file.h"
+#include "calibration/channel_scales.h"
 #include "calibration/error_feedback.h"
 #include "calibration/observer.h"
 
@@ -14,12 +15,14 @@ class BlockCalibrator {
   BlockCalibrator(Processor& processor, const ModelSource& source, size_t length, Compute compute);
   static size_t peakBytes(Processor& processor, const ModelSource& source, size_t length, Compute compute);
 
-  // Takes all windows before either call below.
+  // Takes all windows before any call below.
   Observer& observer() { return observer_; }
   // Returns the loss per token, in nats, that each grid is expected to add. It rounds a sample of the rows.
   std::vector<double> estimateDamage(size_t matrix, std::span<const BlockGrid> grids);
-  // Rounds a matrix, and writes it as `blocks`.
+  // Rescales and rounds a matrix, and writes it as `blocks`.
   void quantise(size_t matrix, const BlockGrid& grid, const FilePosition& target, bool hasRemainders);
+  // Writes the norms of the residual stream that go with the rescaled matrices.
+  void writeNorms(std::span<const FilePosition> targets);
 
  private:
   // What a factorisation depends on.
@@ -34,12 +37,14 @@ class BlockCalibrator {
   MatrixShape checkedShape(size_t matrix, std::span<const BlockGrid> grids) const;
   FeedbackKey feedbackKey(size_t matrix, const BlockGrid& grid);
   // Only the latest factorisation is kept, since one of a large model takes hundreds of megabytes.
-  const ErrorFeedback& feedbackFor(const FeedbackKey& key);
+  const ErrorFeedback& feedbackFor(size_t matrix, const BlockGrid& grid);
+  const ChannelScales& scales();
 
   Processor& processor_;
   ModelSource source_;
   Architecture architecture_;
   Observer observer_;
+  std::optional<ChannelScales> scales_;
   Arena arena_;
   Matrix factor_;
   FeedbackKey key_{};

@@ -18,7 +18,7 @@ struct SlackRange {
   float operator[](size_t index) const { return lowest + (highest - lowest) * index / (count - 1); }
 };
 // Without offsets each slack is tried with both signs, and with offsets each pair of slacks at the two ends.
-constexpr SlackRange kFineSlack{-1.25f, 1, 16};
+constexpr SlackRange kFineSlack{-1.25f, 1, 32};
 constexpr SlackRange kCoarseSlack{-0.5f, 1.5f, 16};
 constexpr SlackRange kOffsetSlack{-0.25f, 0.75f, 6};
 
@@ -106,7 +106,7 @@ Rounder::Rounder(const Kernels& kernels, const ErrorFeedback& feedback, const Bl
       codeOfLevel_(grid.codeOfLevel()),
       weights_(cols_ * kPanel),
       errors_(cols_ * kPanel),
-      result_{{grid, rows, cols_, true}, std::vector<float>(rows)} {
+      result_{{grid, rows, cols_, true}, std::vector<float>(rows), std::vector<float>(rows * cols_)} {
   for (size_t place = 0; place < cols_; ++place) {
     const size_t col = feedback.order()[place];
     costs_.push_back(feedback.costs()[col]);
@@ -278,6 +278,7 @@ void Rounder::storeCodes(size_t first) {
       const size_t upper = std::clamp<size_t>(code + (excess > 0), 1, levels_.size() - 1);
       const float unit = (levels_[upper] - levels_[upper - 1]) * kRemainderUnit;
       const size_t index = row * cols_ + feedback_.order()[first + place];
+      result_.errors[index] = trialErrors_[place * kPanel + row];
       result_.blocks.codes[index] = static_cast<uint8_t>(code);
       result_.blocks.remainders[index] =
           static_cast<int8_t>(nearestMultiplier(excess, unit, -kMaxRemainder, kMaxRemainder));

@@ -13,6 +13,7 @@ struct RoundedRows {
   BlockRows blocks;  // with remainders
   // By row: e H e^T, for its error e and the damped Hessian H. Not finite if a scale is too large for f16.
   std::vector<float> losses;
+  std::vector<float> errors;  // [rows x cols]: the weights minus their rounded values
 };
 
 // Rounds weights[rows x cols], with rows <= kPanel. The feedback must keep the grid's blocks and groups

@@ -20,7 +20,7 @@ Calibrator::Calibrator(Processor& processor, const ModelSource& source, size_t l
     : processor_(processor),
       source_(source),
       architecture_(source.loaded()),
-      observer_(processor, source, length, Compute::kExact) {}
+      observer_(processor, source, {length, Compute::kExact, Sensitivities::Sides::kInputs}) {}
 
 void Calibrator::assessNext() {
   const size_t index = options_.size();

@@ -31,17 +31,30 @@ std::vector<size_t> sortColumns(std::span<const float> diagonal, size_t blockSiz
 
 }  // namespace
 
-ErrorFeedback::ErrorFeedback(Processor& processor, const SymmetricMatrix& hessian, Matrix factor,
-                             const Settings& settings)
-    : factor_(factor), costs_(hessian.size()) {
+std::vector<float> finiteDiagonal(const SymmetricMatrix& hessian) {
   std::vector<float> diagonal(hessian.size());
   for (size_t col = 0; col < diagonal.size(); ++col) diagonal[col] = hessian.at(col, col);
   // No other element is larger than the diagonal's largest.
   if (!allFinite(diagonal)) {
     throw Failure::stage("the model's gradients are not finite; check its weights for extreme values");
   }
+  return diagonal;
+}
+
+float typicalElement(std::vector<float> diagonal) {
+  std::ranges::sort(diagonal);
+  return std::max(diagonal[diagonal.size() / 2], 1e-6f * diagonal.back());
+}
+
+ErrorFeedback::ErrorFeedback(Processor& processor, const SymmetricMatrix& hessian, Matrix factor,
+                             const Settings& settings)
+    : factor_(factor), costs_(hessian.size()) {
+  std::vector<float> diagonal = finiteDiagonal(hessian);
+  const float typical = typicalElement(diagonal);
+  for (size_t col = 0; col < settings.scales.size(); ++col)
+    diagonal[col] /= settings.scales[col] * settings.scales[col];
   order_ = sortColumns(diagonal, settings.blockSize, settings.groupSize);
-  copySortedAndDamped(processor, hessian, std::move(diagonal), settings.damping);
+  copySortedAndDamped(processor, hessian, typical, settings);
   factorise(processor);
   for (size_t row = 0; row < factor_.rows; ++row) {
     const float pivot = factor_.row(row)[row];
@@ -50,16 +63,17 @@ ErrorFeedback::ErrorFeedback(Processor& processor, const SymmetricMatrix& hessia
   }
 }
 
-void ErrorFeedback::copySortedAndDamped(Processor& processor, const SymmetricMatrix& hessian,
-                                        std::vector<float> diagonal, Damping damping) {
+void ErrorFeedback::copySortedAndDamped(Processor& processor, const SymmetricMatrix& hessian, float typical,
+                                        const Settings& settings) {
   const size_t size = factor_.cols;
-  std::ranges::sort(diagonal);
-  const float median = std::max(diagonal[size / 2], 1e-6f * diagonal.back());
-  const float minDiagonal = std::max(damping.ofMedian * median, 1e-30f);
+  const float minDiagonal = std::max(settings.damping.ofMedian * typical, 1e-30f);
   processor.forEachRow(size, size, [&](size_t row) {
     float* sorted = factor_.row(row);
     for (size_t col = row; col < size; ++col) sorted[col] = hessian.at(order_[row], order_[col]);
-    sorted[row] += damping.ofElement * sorted[row] + minDiagonal;
+    sorted[row] += settings.damping.ofElement * sorted[row] + minDiagonal;
+    if (settings.scales.empty()) return;
+    for (size_t col = row; col < size; ++col)
+      sorted[col] /= settings.scales[order_[row]] * settings.scales[order_[col]];
   });
 }
 

@@ -16,6 +16,11 @@ struct Damping {
   float ofMedian;  // so that columns that the text never used still count
 };
 
+// Throws if the Hessian is not finite.
+std::vector<float> finiteDiagonal(const SymmetricMatrix& hessian);
+// Returns the median, or a small part of the maximum if most elements are zero.
+float typicalElement(std::vector<float> diagonal);
+
 class ErrorFeedback {
  public:
   struct Settings {
@@ -23,6 +28,8 @@ class ErrorFeedback {
     // The columns of each block, and of each group within it, stay together in the order.
     size_t blockSize = 1;
     size_t groupSize = 1;
+    // What each column's weights have been multiplied by, if they have.
+    std::span<const float> scales = {};
   };
 
   // Factorises the Hessian into factor[cols x cols].
@@ -46,8 +53,8 @@ class ErrorFeedback {
   void round(const Kernels& kernels, Matrix weights, const float* scales, const float* tops) const;
 
  private:
-  void copySortedAndDamped(Processor& processor, const SymmetricMatrix& hessian, std::vector<float> diagonal,
-                           Damping damping);
+  void copySortedAndDamped(Processor& processor, const SymmetricMatrix& hessian, float typical,
+                           const Settings& settings);
   void factorise(Processor& processor);
 
   Matrix factor_;

@@ -14,25 +14,25 @@ Observer::Runner::Runner(Arena::Mode mode, Processor& processor, const ModelSour
       weights(arena, decoder, source),
       pass(arena, processor, decoder, sink, length, length > source.stored.hidden, compute) {}
 
-Observer::Observer(Arena::Mode mode, Processor& processor, const ModelSource& source, size_t length,
-                   Compute compute)
+Observer::Observer(Arena::Mode mode, Processor& processor, const ModelSource& source,
+                   const Settings& settings)
     : architecture_(source.loaded()),
-      length_(length),
+      length_(settings.length),
       arena_(mode),
-      sensitivities_(arena_, processor, architecture_, length) {
-  runner_.emplace(mode, processor, source, sensitivities_, length, compute);
+      sensitivities_(arena_, processor, architecture_, length_, settings.sides) {
+  runner_.emplace(mode, processor, source, sensitivities_, length_, settings.compute);
 }
 
-Observer::Observer(Processor& processor, const ModelSource& source, size_t length, Compute compute)
-    : Observer(Arena::Mode::kAllocate, processor, source, length, compute) {
+Observer::Observer(Processor& processor, const ModelSource& source, const Settings& settings)
+    : Observer(Arena::Mode::kAllocate, processor, source, settings) {
   runner_->decoder.readVectors(source);
   runner_->weights.load(processor, source);
   runner_->pass.prepare();
 }
 
-Observer::Memory Observer::measure(Processor& processor, const ModelSource& source, size_t length,
-                                   Compute compute) {
-  const Observer measured(Arena::Mode::kMeasure, processor, source, length, compute);
+Observer::Memory Observer::measure(Processor& processor, const ModelSource& source,
+                                   const Settings& settings) {
+  const Observer measured(Arena::Mode::kMeasure, processor, source, settings);
   return {measured.arena_.bytes() + measured.architecture_.matrixRows() * sizeof(double),
           measured.runner_->arena.bytes()};
 }

@@ -16,8 +16,14 @@ class Observer {
     size_t model;  // with its activations, until `finish`
   };
 
-  Observer(Processor& processor, const ModelSource& source, size_t length, Compute compute);
-  static Memory measure(Processor& processor, const ModelSource& source, size_t length, Compute compute);
+  struct Settings {
+    size_t length;
+    Compute compute;
+    Sensitivities::Sides sides;
+  };
+
+  Observer(Processor& processor, const ModelSource& source, const Settings& settings);
+  static Memory measure(Processor& processor, const ModelSource& source, const Settings& settings);
 
   // Runs one window forward and backward, and accumulates its sensitivities.
   // tokens[length]; draws[length] are uniform in [0, 1) and sample the labels.
@@ -38,7 +44,7 @@ class Observer {
     WindowPass pass;
   };
 
-  Observer(Arena::Mode mode, Processor& processor, const ModelSource& source, size_t length, Compute compute);
+  Observer(Arena::Mode mode, Processor& processor, const ModelSource& source, const Settings& settings);
 
   Architecture architecture_;
   size_t length_;

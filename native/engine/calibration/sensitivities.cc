@@ -58,11 +58,11 @@ size_t drawLabel(std::span<const float> probabilities, double draw) {
 }  // namespace
 
 Sensitivities::Sensitivities(Arena& arena, Processor& processor, const Architecture& architecture,
-                             size_t tokens)
+                             size_t tokens, Sides sides)
     : processor_(processor),
       architecture_(architecture),
       tokenWeights_(tokens),
-      weightedInput_(arena.matrix(tokens, architecture.widestInput())) {
+      weighted_(arena.matrix(tokens, std::max(architecture.widestInput(), architecture.keyWidth()))) {
   for (size_t matrix = 0; matrix < architecture.matrixCount(); ++matrix) {
     const MatrixShape shape = architecture.matrixShape(matrix);
     const Projection projection = architecture.projectionAt(matrix);
@@ -70,6 +70,9 @@ Sensitivities::Sensitivities(Arena& arena, Processor& processor, const Architect
     if (!sharesInput) hessians_.emplace_back(arena, shape.cols);
     hessianIndices_.push_back(hessians_.size() - 1);
     rowWeights_.emplace_back(shape.rows);
+    outputHessians_.emplace_back();
+    if (sides == Sides::kBoth && projection != kProjections && shape.rows <= kMaxOutputs)
+      outputHessians_.back().emplace(arena, shape.rows);
   }
   totalTokenWeights_.resize(hessians_.size());
 }
@@ -93,6 +96,7 @@ void Sensitivities::onLogits(Matrix logits, std::span<const double> draws, Matri
 
 void Sensitivities::onLinearGradients(std::initializer_list<Output> outputs, Matrix input) {
   for (const Output& output : outputs) {
+    if (outputHessians_[output.matrix]) addOutputs(*outputHessians_[output.matrix], output.gradient);
     addColumns(processor_.pool, rowWeights_[output.matrix], output.gradient, [](float g) { return g * g; });
     addTokenWeights(output.gradient);
   }
@@ -119,13 +123,32 @@ void Sensitivities::addInputs(size_t hessian, Matrix input) {
   for (double& weight : tokenWeights_) weight = std::min(weight, cap);
   totalTokenWeights_[hessian] += total(tokenWeights_);
 
-  const Matrix weighted = weightedInput_.colRange(0, input.cols);
+  const Matrix weighted = weighted_.colRange(0, input.cols);
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
     const auto root = static_cast<float>(std::sqrt(std::exchange(tokenWeights_[token], 0)));
     for (size_t col = 0; col < input.cols; ++col) weighted.row(token)[col] = root * input.row(token)[col];
   });
-  processor_.pool.run(hessians_[hessian].panels(), [&](size_t index, size_t) {
-    const Matrix panel = hessians_[hessian].panel(index);
+  addOuterProducts(hessians_[hessian], weighted);
+}
+
+// Adds gradient^T * gradient to a Hessian, for gradient[tokens x rows], with the same cap on tokens.
+void Sensitivities::addOutputs(const SymmetricMatrix& hessian, Matrix gradient) {
+  std::vector<double> squares(gradient.rows);
+  processor_.forEachRow(gradient.rows, gradient.cols, [&](size_t token) {
+    squares[token] = processor_.kernels.dot(gradient.row(token), gradient.row(token), gradient.cols);
+  });
+  const double cap = kMaxTokenWeight * total(squares) / static_cast<double>(gradient.rows);
+  const Matrix capped = weighted_.colRange(0, gradient.cols);
+  processor_.forEachRow(gradient.rows, gradient.cols, [&](size_t token) {
+    const auto root = static_cast<float>(squares[token] > cap ? std::sqrt(cap / squares[token]) : 1);
+    for (size_t col = 0; col < gradient.cols; ++col) capped.row(token)[col] = root * gradient.row(token)[col];
+  });
+  addOuterProducts(hessian, capped);
+}
+
+void Sensitivities::addOuterProducts(const SymmetricMatrix& sum, Matrix weighted) {
+  processor_.pool.run(sum.panels(), [&](size_t index, size_t) {
+    const Matrix panel = sum.panel(index);
     // A packed piece of the right operand stays in the first cache while all rows use it.
     constexpr size_t kTokens = 128;
     alignas(64) float packed[kTokens * kPanel];

@@ -7,12 +7,15 @@ from torch import Tensor
 
 from tritium_engine.arena import Arena
 from tritium_engine.calibration.block_rounding import PIECE_ELEMENTS, BlockOrder, BlockRounding
+from tritium_engine.calibration.channel_scales import ChannelScales
 from tritium_engine.calibration.observer import Observer, Window
+from tritium_engine.calibration.row_feedback import RowFeedback
 from tritium_engine.calibration.sensitivities import Sensitivities
 from tritium_engine.contract import Json, choice, integer
 from tritium_engine.device import Device
 from tritium_engine.failure import EngineError, explain_out_of_memory
 from tritium_engine.files import File
+from tritium_engine.kernels.shapes import Blocks
 from tritium_engine.model import blocks
 from tritium_engine.model.architecture import MAX_SIZE, Architecture, Matrix
 from tritium_engine.model.blocks import Grid
@@ -39,7 +42,7 @@ def _allocate(
     length, is_gpu = integer(options["seqLen"], "seqLen", 1, MAX_SIZE), lasting.device.is_gpu
     is_fast = choice(options["compute"], "compute", "exact", "fast") == "fast"
     dtype = torch.bfloat16 if is_fast and is_gpu else torch.float32
-    sensitivities = Sensitivities(lasting, architecture, length)
+    sensitivities = Sensitivities(lasting, architecture, length, has_output_hessians=True)
     windows = max(1, (GPU_BATCH_TOKENS if is_gpu else CPU_BATCH_TOKENS) // length)
     return sensitivities, Observer(observing, sensitivities, windows, dtype)
 
@@ -47,18 +50,34 @@ def _allocate(
 def measure(device: Device, architecture: Architecture, options: Json) -> Memory:
     """The Hessians stay throughout, but the model is freed before the rounding starts."""
     lasting, observing = Arena(device, measuring=True), Arena(device, measuring=True)
-    _, observer = _allocate(lasting, observing, architecture, options)
+    sensitivities, observer = _allocate(lasting, observing, architecture, options)
     length, widest = observer.length, max(2 * architecture.intermediate, architecture.qkv_width)
     scores = 0 if device.is_gpu else 3 * architecture.heads * length
     activations = torch.float32.itemsize * observer.windows * length * (scores + 4 * widest)
     observing.device_bytes["scratch"] += LOGIT_BYTES * length * architecture.vocab + activations
 
     largest = max(matrix.rows * matrix.cols for matrix in architecture.matrices)
-    factors = FACTOR_BYTES * max(matrix.cols for matrix in architecture.matrices) ** 2
+    sides = [
+        *(matrix.cols for matrix in architecture.matrices),
+        *(m.rows for m in sensitivities.output_hessians),
+    ]
+    factors = FACTOR_BYTES * max(sides) ** 2
     rounding = ROUNDING_BYTES * largest + ENCODING_BYTES * min(largest, PIECE_ELEMENTS) + factors
     lasting.device_bytes["scratch"] += max(observing.device_bytes.total(), rounding) + LIBRARY_BYTES
     lasting.host_bytes["scratch"] += READING_BYTES * largest
     return Memory(device=dict(lasting.device_bytes) if device.is_gpu else {}, host=dict(lasting.host_bytes))
+
+
+def _in_row_order(waves: Sequence[tuple[Tensor, Blocks, Tensor]]) -> tuple[Blocks, Tensor]:
+    """Joins waves of row numbers, their blocks and their remainders."""
+    rows, parts, remainders = zip(*waves, strict=True)
+    places = torch.cat(rows).argsort()
+    joined = {
+        name: torch.cat([getattr(part, name) for part in parts])[places]
+        for name in ("scales", "offsets", "multipliers", "offset_multipliers", "codes")
+        if getattr(parts[0], name) is not None
+    }
+    return parts[0]._replace(**joined), torch.cat(remainders)[places]
 
 
 class BlockCalibrator:
@@ -72,6 +91,7 @@ class BlockCalibrator:
         # Windows wait for a full batch, so that results do not depend on how the caller groups them.
         self._waiting: list[Window] = []
         self._tokens = 0
+        self._scales: ChannelScales | None = None
         # The factors of the last Hessian used, by the sizes of block and group.
         self._hessian: Tensor | None = None
         self._orders: dict[tuple[int, int], BlockOrder] = {}
@@ -91,7 +111,7 @@ class BlockCalibrator:
     def estimate_damage(self, index: int, grids: Sequence[Json]) -> list[float]:
         matrix, row_weights = self._matrix(index), self._finished().row_weights
         parsed = [Grid.parse(grid, matrix.name, matrix.cols) for grid in grids]
-        weights = self._source.matrix(matrix)
+        weights = self._source.matrix(matrix).mul_(self._channel_scales().of_columns(matrix).cpu())
         # A row's loss grows with its sensitivity and squared norm, so rows are sampled in that proportion.
         squares = torch.linalg.vector_norm(weights, dim=1).double().square()
         running = (row_weights[matrix.row_numbers].cpu() * squares).cumsum(0)
@@ -100,6 +120,8 @@ class BlockCalibrator:
         points = (torch.arange(DAMAGE_ROWS, dtype=torch.float64) + 0.5) * (total / DAMAGE_ROWS)
         rows = torch.searchsorted(running, points).clamp_(max=matrix.rows - 1)
         sample, damages = weights[rows].to(self._device.torch_device), []
+        feedback = self._row_feedback(matrix)
+        total *= 1 if feedback is None else feedback.remaining_loss()
         for grid in parsed:
             losses = self._rounding(matrix, grid).estimate_losses(sample).cpu()
             damages.append(0.5 * total * float((losses / squares[rows]).mean()) / self._tokens)
@@ -111,14 +133,45 @@ class BlockCalibrator:
     def quantise(self, index: int, grid: Json, target: Json, has_remainders: bool) -> None:
         matrix = self._matrix(index)
         rounding = self._rounding(matrix, Grid.parse(grid, matrix.name, matrix.cols))
-        rounded, remainders = rounding.round(self._source.matrix(matrix).to(self._device.torch_device))
-        if not all(values is None or values.isfinite().all() for values in (rounded.scales, rounded.offsets)):
-            raise self._source.too_large(matrix)
+        channels = self._channel_scales()
+        weights = self._source.matrix(matrix).to(self._device.torch_device).mul_(channels.of_columns(matrix))
+        row_scales = channels.of_rows(matrix)[:, None]
+
+        def round_checked(targets: Tensor) -> tuple[Blocks, Tensor]:
+            rounded, remainders = rounding.round(targets)
+            if not all(part is None or part.isfinite().all() for part in (rounded.scales, rounded.offsets)):
+                raise self._source.too_large(matrix)
+            return rounded, remainders
+
+        waves: list[tuple[Tensor, Blocks, Tensor]] = []
+
+        def round_wave(rows: Tensor, targets: Tensor) -> Tensor:
+            rounded, remainders = round_checked(targets / row_scales[rows])
+            waves.append((rows, rounded, remainders))
+            values = torch.empty_like(targets)
+            self._device.kernels.dequantise_blocks(values, rounded)
+            return targets - values * row_scales[rows]
+
+        if (feedback := self._row_feedback(matrix)) is None:
+            rounded, remainders = round_checked(weights.div_(row_scales))
+        else:
+            feedback.round(weights, round_wave)
+            rounded, remainders = _in_row_order(waves)
         with File(target, "write", f"the start of {matrix.name}") as file:
             blocks.write(file, rounded, remainders if has_remainders else None)
 
+    @calibrating
+    def write_norms(self, targets: Sequence[Json]) -> None:
+        norms = self._channel_scales().norms()
+        if len(targets) != len(norms):
+            raise EngineError("input", f"the model has {len(norms)} norms; give a target for each")
+        for target, norm in zip(targets, norms, strict=True):
+            with File(target, "write", "a rescaled norm") as file:
+                file.write(0, norm.numpy())
+
     def close(self) -> None:
         self._sensitivities, self._observer, self._hessian, self._orders = None, None, None, {}
+        self._scales = None
         torch.cuda.empty_cache()
 
     def _matrix(self, index: int) -> Matrix:
@@ -130,8 +183,17 @@ class BlockCalibrator:
         if hessian is not self._hessian:
             self._hessian, self._orders = hessian, {}
         if (sizes := (grid.block_size, grid.group_size)) not in self._orders:
-            self._orders[sizes] = BlockOrder(hessian, *sizes)
+            self._orders[sizes] = BlockOrder(hessian, *sizes, self._channel_scales().of_columns(matrix))
         return BlockRounding(self._device, self._orders[sizes], grid)
+
+    def _row_feedback(self, matrix: Matrix) -> RowFeedback | None:
+        hessian = self._finished().output_hessians.get(matrix)
+        return None if hessian is None else RowFeedback(hessian)
+
+    def _channel_scales(self) -> ChannelScales:
+        if self._scales is None:
+            self._scales = ChannelScales(self._source, self._finished())
+        return self._scales
 
     def _finished(self) -> Sensitivities:
         """Ends the observing, if it has not ended, and frees the model."""

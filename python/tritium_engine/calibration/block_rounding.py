@@ -13,12 +13,12 @@ from tritium_engine.kernels.plain.block_rounding import nearest_index
 from tritium_engine.kernels.shapes import NEAREST_ORIGIN, Blocks, Groups, RoundedGroups, StepSearch
 from tritium_engine.model.blocks import MAX_REMAINDER, REMAINDER_PARTS, Grid
 
-# The Hessian's diagonal grows by this fraction of itself, and by this fraction of its median. Both are larger
-# than the ladder's, because the search among candidates also fits the calibration text.
-DAMPING = 0.3
+# The Hessian's diagonal grows by this fraction of itself, and by this fraction of its median. The second is
+# larger than the ladder's, because the search among candidates also fits the calibration text.
+DAMPING = 0.1
 MIN_DIAGONAL = 0.2
 # A candidate step puts a group's extreme weight this many gaps beyond the outermost level.
-OVERHANGS = np.linspace(-1.25, 1, 16)
+OVERHANGS = np.linspace(-1.25, 1, 32)
 COARSE_OVERHANGS = np.linspace(-0.5, 1.5, 16)
 MAX_COARSE_LEVELS = 4
 # With offsets, each end of the group has an overhang of its own.
@@ -30,9 +30,14 @@ PIECE_ELEMENTS = 1 << 22
 class BlockOrder:
     """A Hessian's LDL factors, in an order that keeps blocks and groups whole, most sensitive first."""
 
-    def __init__(self, hessian: Tensor, block_size: int, group_size: int) -> None:
+    def __init__(
+        self, hessian: Tensor, block_size: int, group_size: int, scales: Tensor | None = None
+    ) -> None:
+        """`scales` [cols] are what each column's weights have been multiplied by, if they have."""
         check_finite(hessian)
-        diagonal = hessian.diagonal().cpu()
+        scales = hessian.new_ones(len(hessian)) if scales is None else scales
+        floor = max(MIN_DIAGONAL * typical_diagonal(hessian.diagonal().cpu().sort().values), 1e-30)
+        diagonal = (hessian.diagonal() / scales.square()).cpu()
         peaks = diagonal.view(-1, group_size).amax(1).tolist()
         per_block, count = block_size // group_size, len(peaks)
         blocks = (range(first, min(first + per_block, count)) for first in range(0, count, per_block))
@@ -50,8 +55,8 @@ class BlockOrder:
         # Cholesky's last column has all the others to compensate for it, so it is rounded first.
         backwards = self.columns.flip(0)
         damped = hessian[backwards][:, backwards]
-        floor = max(MIN_DIAGONAL * typical_diagonal(diagonal.sort().values), 1e-30)
         damped.diagonal().mul_(1 + DAMPING).add_(floor)
+        damped.div_(scales[backwards]).div_(scales[backwards, None])
         lower = torch.linalg.cholesky(damped)
         del damped
         pivots = lower.diagonal().clone()

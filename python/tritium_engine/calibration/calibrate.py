@@ -35,7 +35,8 @@ def calibrate(device: Device, source: ModelSource, calibration: Json) -> Iterato
 def _work(device: Device, source: ModelSource, calibration: Json) -> Iterator[int]:
     architecture, torch_device = source.architecture, device.torch_device
     size = integer(calibration["matrixBytes"], "matrixBytes", 0)
-    sensitivities = Sensitivities(Arena(device), architecture, len(calibration["windows"][0]["tokens"]))
+    length = len(calibration["windows"][0]["tokens"])
+    sensitivities = Sensitivities(Arena(device), architecture, length, has_output_hessians=False)
     # One window at a time and in f32: any other batch would round differently, and stored starts must replay.
     observer = Observer(Arena(device), sensitivities, 1, torch.float32)
     observer.load(source)

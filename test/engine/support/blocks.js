@@ -145,5 +145,11 @@ export async function quantisedBy(calibrator, source, chooseGrid = mixedGrid) {
     await calibrator.quantise(index, grid, target, true);
     tensors[matrix.name] = { ...target, encoding: 'blocks', grid, hasRemainders: true };
   }
+  const names = Array.from({ length: source.architecture.layers }, (_, layer) =>
+    ['input', 'post_attention'].map((kind) => `model.layers.${layer}.${kind}_layernorm.weight`),
+  ).flat();
+  const norms = [...names, 'model.norm.weight'].map((name) => ({ name, path: scratchFile(), offset: 3 }));
+  await calibrator.writeNorms(norms);
+  for (const { name, ...position } of norms) tensors[name] = { ...position, encoding: 'f32' };
   return { architecture: source.architecture, tensors };
 }

@@ -56,7 +56,7 @@ export interface Schedule {
  */
 // prettier-ignore
 export const SCHEDULES: readonly (Schedule & { device: Device; maxParameters: number; kind?: 'blocks' })[] = [
-  { device: 'cpu', maxParameters: 6e8,      steps: 160,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 96,  passes: 1, maxCheckpointInterval: 100, kind: 'blocks' },
+  { device: 'cpu', maxParameters: 6e8,      steps: 160,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 160, passes: 1, maxCheckpointInterval: 100, kind: 'blocks' },
   { device: 'cpu', maxParameters: 6e8,      steps: 300,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 96,  passes: 1, maxCheckpointInterval: 100 },
   { device: 'cpu', maxParameters: Infinity, steps: 160,  windowsPerStep: 1,  compute: 'exact', calibrationWindows: 64,  passes: 1, maxCheckpointInterval: 50 },
   { device: 'gpu', maxParameters: 2e7,      steps: 500,  windowsPerStep: 16, compute: 'fast',  calibrationWindows: 64,  passes: 1, maxCheckpointInterval: 10_000 },

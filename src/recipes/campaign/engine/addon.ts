@@ -89,6 +89,7 @@ interface EngineAddon {
     encoding: { grid: BlockGrid; hasRemainders: boolean },
     target: FilePosition,
   ): Promise<void>;
+  writeNorms(calibrator: ModelHandle, targets: readonly FilePosition[]): Promise<void>;
 
   /** The optimiser's arithmetic alone, so that tests can compare it with published values. */
   adamw(engine: EngineHandle, adam: AdamSettings, when: Moment, arrays: AdamArrays): void;

@@ -280,12 +280,14 @@ export interface CalibratorOptions {
 
 /** Rounds a model's matrices to block grids. `matrix` is an index in canonical order. */
 export interface BlockCalibrator {
-  /** Measures more windows of `seqLen` tokens. It cannot follow either call below. */
+  /** Measures more windows of `seqLen` tokens. It cannot follow any call below. */
   observe(windows: readonly SampledWindow[]): Promise<void>;
   /** Returns the loss that each grid is expected to add. The values of different matrices are comparable. */
   estimateDamage(matrix: number, grids: readonly BlockGrid[]): Promise<number[]>;
-  /** Writes the matrix as `blocks` into an existing file. */
+  /** Writes the matrix as `blocks` into an existing file. Its channels are rescaled, so it needs the norms below. */
   quantise(matrix: number, grid: BlockGrid, target: FilePosition, hasRemainders: boolean): Promise<void>;
+  /** Writes each norm of the residual stream, as f32, into an existing file. */
+  writeNorms(targets: readonly FilePosition[]): Promise<void>;
   close(): Promise<void>;
 }
 

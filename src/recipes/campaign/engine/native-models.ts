@@ -132,6 +132,7 @@ export function nativeBlockCalibrator(calibrator: ModelHandle): BlockCalibrator 
     estimateDamage: (matrix, grids) => callAddon((addon) => addon.estimateDamage(calibrator, matrix, grids)),
     quantise: (matrix, grid, target, hasRemainders) =>
       callAddon((addon) => addon.writeBlocks(calibrator, matrix, { grid, hasRemainders }, target)),
+    writeNorms: (targets) => callAddon((addon) => addon.writeNorms(calibrator, targets)),
     close: () => callAddon((addon) => addon.close(calibrator)),
   };
 }

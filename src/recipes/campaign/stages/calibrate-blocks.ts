@@ -82,7 +82,11 @@ export async function calibrateBlocks(
       await estimateDamages(calibrator, problem, phaseProgress(worker, 1, weights)),
     );
 
-    const { matrices, hasRemainders, end } = layOutBlocks(dimensions, allocation.types, settings.train_codes);
+    const { matrices, hasRemainders, norms, end } = layOutBlocks(
+      dimensions,
+      allocation.types,
+      settings.train_codes,
+    );
     const rounded = phaseProgress(worker, 2, weights);
     await withTemporary(output, { replace: true }, async (path) => {
       writeFileSync(
@@ -94,6 +98,7 @@ export async function calibrateBlocks(
         await calibrator.quantise(index, grid, { path, offset }, hasRemainders);
         rounded(rows * cols);
       }
+      await calibrator.writeNorms(norms.map(({ offset }) => ({ path, offset })));
     });
     worker.record('calibrated', {
       digest: await digestFile(output),

@@ -1,6 +1,5 @@
 /** Writes a block student as a GGUF file for llama.cpp, by way of the engine's own encoding. */
-import { F32_BYTES } from '../../../formats/bytes.js';
-import type { ExportStatistics, Student, TensorSource } from '../engine/engine.js';
+import type { ExportStatistics, Student } from '../engine/engine.js';
 import { ggufContents } from '../export/gguf.js';
 import { writeChunks } from '../export/publish.js';
 import { blockTensors, layOutBlocks } from '../formats/blocks/start.js';
@@ -9,7 +8,6 @@ import type { StockProvenance } from '../formats/stock/provenance.js';
 import type { SourceModel } from '../model/folder.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import type { Allocation } from '../rules/blocks/sizes.js';
-import { streamNormsOf } from '../rules/tensors.js';
 
 interface BlockArtifactParts {
   readonly source: SourceModel;
@@ -27,17 +25,14 @@ export async function writeBlockArtifact(
 ): Promise<ExportStatistics> {
   const { model, dimensions } = source;
   const blocks = layOutBlocks(dimensions, allocation.types, false);
-  const normBytes = F32_BYTES * dimensions.hidden;
-  const norms = streamNormsOf(dimensions).map(({ name }, index) => ({
-    name,
-    offset: blocks.end + index * normBytes,
-  }));
-  const scratch = openScratchFile(scratchFolder, blocks.end + norms.length * normBytes);
+  const scratch = openScratchFile(scratchFolder, blocks.end);
   try {
-    const targets = [...blocks.matrices, ...norms].map(({ offset }) => ({ path: scratch.path, offset }));
+    const targets = [...blocks.matrices, ...blocks.norms].map(({ offset }) => ({
+      path: scratch.path,
+      offset,
+    }));
     const statistics = await student.exportWeights(targets);
-    const tensors: Record<string, TensorSource> = { ...model.tensors, ...blockTensors(scratch.path, blocks) };
-    for (const { name, offset } of norms) tensors[name] = { path: scratch.path, offset, encoding: 'f32' };
+    const tensors = { ...model.tensors, ...blockTensors(scratch.path, blocks) };
     const trained = { config: model.config, dimensions, tensors };
     const { files } = await ggufContents(trained, tokenizer, { widths: allocation.widths, provenance });
     for (const file of files) writeChunks(path, file);

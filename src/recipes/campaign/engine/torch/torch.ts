@@ -126,6 +126,9 @@ export class TorchEngine implements Engine {
       async quantise(...given) {
         await session.ask(use(handle, 'quantise', ...given));
       },
+      async writeNorms(targets) {
+        await session.ask(use(handle, 'write_norms', targets));
+      },
       close: () => torchScorer(session, handle).close(),
     };
   }

@@ -1,10 +1,11 @@
 /** The format of `calibrated.tbst`, which holds the block student as calibration left it. */
+import { F32_BYTES } from '../../../../formats/bytes.js';
 import type { ModelSource, TensorSource } from '../../engine/engine.js';
 import type { SourceModel } from '../../model/folder.js';
 import { modelSource } from '../../model/model.js';
 import { trainedType, type BlockGrid, type TrainedTypeName } from '../../rules/blocks/types.js';
 import type { Dimensions } from '../../rules/records.js';
-import { matricesOf, type Matrix } from '../../rules/tensors.js';
+import { matricesOf, streamNormsOf, type Matrix } from '../../rules/tensors.js';
 import { encodedBytes } from './encoding.js';
 
 const MAGIC = 'TBST';
@@ -14,7 +15,8 @@ const FIXED_HEADER_BYTES = 40;
 export interface BlockFile {
   readonly matrices: readonly (Matrix & { readonly grid: BlockGrid; readonly offset: number })[];
   readonly hasRemainders: boolean;
-  /** The offset after the last matrix. */
+  readonly norms: readonly { readonly name: string; readonly offset: number }[];
+  /** The offset after the last norm. */
   readonly end: number;
 }
 
@@ -31,7 +33,7 @@ export function blockStartHeader(
   ]);
 }
 
-/** Places every matrix in the `blocks` encoding, after the header. */
+/** Places every matrix in the `blocks` encoding, and then the norms as f32, after the header. */
 export function layOutBlocks(
   student: Dimensions,
   types: readonly TrainedTypeName[],
@@ -44,19 +46,20 @@ export function layOutBlocks(
     end += encodedBytes(grid, matrix, hasRemainders);
     return { ...matrix, grid, offset };
   });
-  return { matrices, hasRemainders, end };
+  const normBytes = F32_BYTES * student.hidden;
+  const norms = streamNormsOf(student).map(({ name }, index) => ({ name, offset: end + index * normBytes }));
+  return { matrices, hasRemainders, norms, end: end + norms.length * normBytes };
 }
 
 export function blockTensors(
   path: string,
-  { matrices, hasRemainders }: BlockFile,
+  { matrices, hasRemainders, norms }: BlockFile,
 ): Record<string, TensorSource> {
-  return Object.fromEntries(
-    matrices.map(({ name, grid, offset }) => [
-      name,
-      { path, offset, encoding: 'blocks', grid, hasRemainders },
-    ]),
-  );
+  const tensors: Record<string, TensorSource> = {};
+  for (const { name, grid, offset } of matrices)
+    tensors[name] = { path, offset, encoding: 'blocks', grid, hasRemainders };
+  for (const { name, offset } of norms) tensors[name] = { path, offset, encoding: 'f32' };
+  return tensors;
 }
 
 /** Returns the student to train: the matrices at `path`, which are already grown, with the source's vectors. */
@@ -66,6 +69,6 @@ export function blockStudent(
   types: readonly TrainedTypeName[],
   hasRemainders: boolean,
 ): ModelSource {
-  const matrices = blockTensors(path, layOutBlocks(dimensions, types, hasRemainders));
-  return modelSource({ config: model.config, dimensions, tensors: { ...model.tensors, ...matrices } });
+  const calibrated = blockTensors(path, layOutBlocks(dimensions, types, hasRemainders));
+  return modelSource({ config: model.config, dimensions, tensors: { ...model.tensors, ...calibrated } });
 }

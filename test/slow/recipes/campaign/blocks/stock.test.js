@@ -16,7 +16,7 @@ import { readTokenizer } from '../../../../../dist/recipes/campaign/model/tokeni
 import { candidateTypes } from '../../../../../dist/recipes/campaign/rules/blocks/allocation.js';
 import { fullPadding, widthsOf } from '../../../../../dist/recipes/campaign/rules/blocks/padding.js';
 import { TRAINED_TYPES } from '../../../../../dist/recipes/campaign/rules/blocks/types.js';
-import { matricesOf, streamNormsOf, sum } from '../../../../../dist/recipes/campaign/rules/tensors.js';
+import { matricesOf, sum } from '../../../../../dist/recipes/campaign/rules/tensors.js';
 import { writeBlockArtifact } from '../../../../../dist/recipes/campaign/stages/export-blocks.js';
 import { settingsOf } from '../../../../engine/support/driving.js';
 import { near, refuses } from '../../../../formats/helpers.js';
@@ -81,10 +81,11 @@ async function trainedStudent(source, types, windows) {
   const path = box.write('start', '');
   const calibrator = await engine.loadCalibrator(source.student, { seqLen: SEQ_LEN, compute: 'exact' });
   await calibrator.observe(windows.map((tokens) => ({ tokens, draws: tokens.map(() => 0.5) })));
-  const { matrices, end } = layOutBlocks(source.dimensions, types, false);
+  const { matrices, norms, end } = layOutBlocks(source.dimensions, types, false);
   writeFileSync(path, Buffer.alloc(end));
   for (const [index, { grid, offset }] of matrices.entries())
     await calibrator.quantise(index, grid, { path, offset }, false);
+  await calibrator.writeNorms(norms.map(({ offset }) => ({ path, offset })));
   await calibrator.close();
   const student = await engine.loadStudent(blockStudent(source, path, types, false), {
     ...settingsOf({ seqLen: SEQ_LEN }),
@@ -101,10 +102,9 @@ async function trainedStudent(source, types, windows) {
 /** Returns the student's matrices, from the engine's own encoding. */
 async function weightsOf(student, source, types) {
   const { dimensions } = source;
-  const { matrices, end } = layOutBlocks(dimensions, types, false);
-  const norms = streamNormsOf(dimensions).map(({ length }, index) => ({ offset: end + 4 * length * index }));
+  const { matrices, norms, end } = layOutBlocks(dimensions, types, false);
   const path = box.path('weights');
-  writeFileSync(path, Buffer.alloc(end + 4 * dimensions.hidden * norms.length));
+  writeFileSync(path, Buffer.alloc(end));
   await student.exportWeights([...matrices, ...norms].map(({ offset }) => ({ path, offset })));
   const model = blockStudent(source, path, types, false);
   return matrices.map((matrix) => joined(matrixWeights(model, matrix).values()));
