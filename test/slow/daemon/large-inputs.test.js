@@ -3,8 +3,9 @@ import test from 'ava';
 import { flipByte, given, run, stageStates, stopped, waitFor } from '../../support/plans.js';
 import { until } from '../../support/sandbox.js';
 
+/** More than a block of packed stamps holds. */
 const SOURCES = Object.fromEntries(
-  Array.from({ length: 300 }, (_, n) => [`src/${n % 10}/${n}.py`, `n = ${n}\n`]),
+  Array.from({ length: 550 }, (_, n) => [`src/${n % 10}/${n}.py`, `n = ${n}\n`]),
 );
 
 /** Starts three stages that read the working tree, and returns once the last waits for `go`. */
