@@ -132,6 +132,22 @@ export function markedNamesIn(folder: string): string[] {
     .map((name) => (statIfPresent(`${folder}/${name}`, lstatSync)?.isDirectory() ? `${name}/` : name));
 }
 
+/** The sorted names in a folder that count. It keeps no paths, since one folder may hold a whole data set. */
+function coveredNames(
+  root: string,
+  folder: string,
+  options: WalkOptions,
+): { names: string[]; hasIgnored: boolean } {
+  const all = markedNamesIn(entryPath(root, folder, options));
+  const names: string[] = [];
+  for (const name of all) {
+    const path = folder === '' ? name : `${folder}/${name}`;
+    if (isNeverCovered(root, path) || options.ignores?.(path)) options.onSkip?.(path, 'ignored');
+    else names.push(name.endsWith('/') ? name.slice(0, -1) : name);
+  }
+  return { names: names.sort(), hasIgnored: names.length < all.length };
+}
+
 function* descend(root: string, entry: Entry, options: WalkOptions, route: Route): Generator<Entry> {
   const identity = fileIdentity(entry.stats);
   if (route.above.includes(identity)) {
@@ -140,20 +156,14 @@ function* descend(root: string, entry: Entry, options: WalkOptions, route: Route
       `${displayPath(join(root, entry.path))} links to a folder that holds it; remove or ignore it`,
     );
   }
-  const all = markedNamesIn(entryPath(root, entry.path, options));
-  const covered: string[] = [];
-  for (const name of all) {
-    const path = entry.path === '' ? name : `${entry.path}/${name}`;
-    if (isNeverCovered(root, path) || options.ignores?.(path)) options.onSkip?.(path, 'ignored');
-    else covered.push(path.endsWith('/') ? path.slice(0, -1) : path);
-  }
-  yield { ...entry, hasIgnored: covered.length < all.length };
+  const { names, hasIgnored } = coveredNames(root, entry.path, options);
+  yield { ...entry, hasIgnored };
   const below: Route = {
     above: [...route.above, identity],
     links: entry.target === undefined ? route.links : [...route.links, entry.path],
   };
-  for (const path of covered.sort()) {
-    const child = describe(root, path, options, below);
+  for (const name of names) {
+    const child = describe(root, entry.path === '' ? name : `${entry.path}/${name}`, options, below);
     if (child?.kind === 'folder') yield* descend(root, child, options, below);
     else if (child) yield child;
   }
