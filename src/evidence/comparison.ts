@@ -18,6 +18,7 @@ import { measure, syncTargets, type Digests, type Measured } from '../platform/h
 import { PathMap } from '../platform/packed.js';
 import { recordedOutput } from '../projections/run/evidence.js';
 import { EMPTY_FILE, isCovered, type ListedFile } from '../projections/run/listings.js';
+import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 import { InputFilter, type InputRules } from './filters/input-filter.js';
 
@@ -191,7 +192,9 @@ export class EvidenceScanner {
 
   private evidenceAt(role: Role, path: string): Evidence | undefined {
     if (role === 'input') return this.recorded?.run.inputs.get(path);
-    return this.recorded && recordedOutput(this.recorded.run, path);
+    if (!this.recorded) return undefined;
+    const { run, blobs } = this.recorded;
+    return recordedOutput(run, planOf(run, blobs.json), path);
   }
 
   private listingOf(evidence: Evidence | undefined): Iterable<ListedFile> | undefined {

@@ -1,7 +1,9 @@
 /** Watches sealed outputs while the daemon runs, and records any change to them. */
+import { dirname } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { watch, type FSWatcher } from 'chokidar';
 import { auditTime, filter, interval, Subject, Subscription, tap, timer } from 'rxjs';
+import type { Evidence } from '../../events/values.js';
 import { readTextIfPresent } from '../../platform/files/durable.js';
 import { pathsBehind } from '../../platform/files/links.js';
 import { isUtf8Path } from '../../platform/files/names.js';
@@ -13,6 +15,7 @@ import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import { forRun, type Context } from '../context.js';
 import { toFailure } from '../log.js';
 import { inspectOutput } from './checks.js';
+import { CrowdedFolders } from './crowded-folders.js';
 import { WatchedPlaces } from './watched-places.js';
 
 const SETTLE_MS = 250;
@@ -59,6 +62,16 @@ interface WatchedRun {
   readonly candidates: ReadonlyMap<string, Candidate>;
 }
 
+/** Every seal brings a pass over the run's outputs, which for thousands must not build each one's key again. */
+const keys = new WeakMap<Evidence, { readonly folder: string; readonly key: string }>();
+
+function keyOf(folder: string, stage: string, output: Evidence): string {
+  let known = keys.get(output);
+  if (known?.folder !== folder)
+    keys.set(output, (known = { folder, key: `${folder} ${stage} ${output.path} ${output.digest}` }));
+  return known.key;
+}
+
 export class EvidenceWatch {
   private readonly batches = new Set<Batch>();
   private readonly subscriptions = new Subscription();
@@ -67,6 +80,7 @@ export class EvidenceWatch {
   private readonly changedRuns = new Set<string>();
   private readonly runs = new Map<number, WatchedRun>();
   private readonly places = new WatchedPlaces<Candidate>();
+  private readonly crowded = new CrowdedFolders((path) => this.suspect(this.places.near(path)));
   private room = MAX_WATCHED_FILES;
   private inspecting = false;
   private sweeping = false;
@@ -92,6 +106,7 @@ export class EvidenceWatch {
   async close(): Promise<void> {
     this.subscriptions.unsubscribe();
     this.suspects.clear();
+    this.crowded.close();
     await Promise.all([...this.batches].map(({ watcher }) => watcher.close()));
   }
 
@@ -156,9 +171,11 @@ export class EvidenceWatch {
   private watchRun(run: RunState, { mayEvict }: { readonly mayEvict: boolean }): void {
     const before = this.runs.get(run.createdSeq)?.candidates ?? new Map<string, Candidate>();
     const candidates = new Map<string, Candidate>();
-    for (const output of ownsItsFiles(run) ? sealedOutputs(run) : []) {
-      const key = `${run.folder} ${output.stage} ${output.path} ${output.digest}`;
-      candidates.set(key, before.get(key) ?? this.candidateFor(run, output));
+    for (const { name: stage, outputs } of ownsItsFiles(run) ? run.stages.values() : []) {
+      for (const output of outputs) {
+        const key = keyOf(run.folder, stage, output);
+        candidates.set(key, before.get(key) ?? this.candidateFor(run, { ...output, stage }));
+      }
     }
     for (const [key, candidate] of before) if (!candidates.has(key)) this.unwatch(candidate);
     this.runs.delete(run.createdSeq);
@@ -196,7 +213,7 @@ export class EvidenceWatch {
     batch.given++;
     batch.watching++;
     for (const place of places) this.places.add(place, candidate);
-    batch.watcher.add(places);
+    if (candidate.output.kind !== 'file' || !this.crowded.add(dirname(own))) batch.watcher.add(places);
     // An output may have changed between its seal and the start of its watch.
     this.suspect([candidate]);
   }
@@ -207,6 +224,7 @@ export class EvidenceWatch {
     candidate.watch = undefined;
     this.room += candidate.files;
     for (const place of places) this.places.remove(place, candidate);
+    if (candidate.output.kind === 'file') this.crowded.remove(dirname(places[0] ?? ''));
     // Unwatching a path also disables the watches above and below it.
     batch.watcher.unwatch(places.filter((place) => !this.places.overlaps(place)));
     if (--batch.watching > 0) return;

@@ -55,6 +55,8 @@ export class RunSources {
   private readonly withheld: WithheldHoldouts;
   private layout: Layout | undefined;
   private isFilled = false;
+  /** Whether no copies are left to tidy. Looking again would list the folders of all earlier launches. */
+  private isTidy = false;
   private copies: SourceView | undefined;
   private readonly isolations = new Map<string, Promise<Isolation | undefined>>();
 
@@ -205,6 +207,7 @@ export class RunSources {
   private async fill(): Promise<Layout> {
     const { context } = this;
     const { run, plan } = context;
+    this.isTidy = false;
     if (!this.isFilled && !this.isInUse()) {
       this.layout = await (plan.own_folder ? fillOwnFolder(context) : fillMountedCopies(context));
       // A launch that still works in the working tree may add ignored files there.
@@ -216,8 +219,9 @@ export class RunSources {
   /** Moves the ignored files that launches wrote among the copies to the working tree, where the next launch runs. */
   private async returnToWorkingTree(): Promise<void> {
     this.isFilled = false;
-    if (this.isInUse()) return;
+    if (this.isTidy || this.isInUse()) return;
     await tidyMountedCopies(this.context);
+    this.isTidy = readLayout(this.context.run) === undefined;
     [this.layout, this.copies] = [undefined, undefined];
   }
 

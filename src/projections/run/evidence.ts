@@ -1,5 +1,5 @@
 /** Which files the ledger vouches for at present. Pruned and superseded ones are not among them. */
-import type { FrozenStage } from '../../events/frozen-plan.js';
+import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
 import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
 import { hasUncheckedSaves, isChecked } from './doubt.js';
@@ -7,6 +7,7 @@ import { policyOf } from './policy.js';
 import {
   assertLegal,
   isInsideFolder,
+  oncePerPlan,
   plannedStage,
   planOf,
   stageLaunch,
@@ -185,21 +186,19 @@ export function sealedOutputs(run: RunState, stages: Iterable<string> = run.stag
   );
 }
 
-/** The stage that last had each output. It is a hint, which spares a long plan a search for each file that is checked. */
-const lastOwners = new WeakMap<RunState, Map<string, string>>();
+/** The stages that declare each output. */
+const writersOf = oncePerPlan(({ stages }) => {
+  const writers = new Map<string, string[]>();
+  for (const { name, outputs } of stages)
+    for (const { path } of outputs) writers.set(path, [...(writers.get(path) ?? []), name]);
+  return writers;
+});
 
-export function recordedOutput(run: RunState, path: string): Evidence | undefined {
-  const owners = lastOwners.get(run) ?? new Map<string, string>();
-  lastOwners.set(run, owners);
-  const hinted = run.stages.get(owners.get(path) ?? '');
-  for (const stages of [hinted ? [hinted] : [], run.stages.values()]) {
-    for (const { name, outputs } of stages) {
-      for (const output of outputs) {
-        if (output.path !== path) continue;
-        owners.set(path, name);
-        return output;
-      }
-    }
+/** Only a path that the plan does not declare, such as one that a stage collected, is looked for in every stage. */
+export function recordedOutput(run: RunState, plan: FrozenPlan, path: string): Evidence | undefined {
+  for (const name of writersOf(plan).get(path) ?? run.stages.keys()) {
+    const output = run.stages.get(name)?.outputs.find((each) => each.path === path);
+    if (output) return output;
   }
   return undefined;
 }

@@ -203,6 +203,20 @@ test.serial('a change to sealed evidence is noticed and recorded while the daemo
   t.deepEqual(box.status().altered, []);
 });
 
+test.serial('a change to one of many sealed files in a folder is noticed too', async (t) => {
+  const outputs = Array.from({ length: 20 }, (_, n) => `f${n}`);
+  const box = given(t, { stages: { a: { run: `echo x | tee ${outputs.join(' ')}`, outputs } } });
+  await box.json('run', 'plan.yaml');
+
+  flipByte(box.path('f19'));
+  await until(() => box.events('evidence.altered').length === 1);
+  t.deepEqual(box.status().altered, ['f19']);
+
+  flipByte(box.path('f19'));
+  await until(() => box.events('evidence.restored').length === 1);
+  t.deepEqual(box.status().altered, []);
+});
+
 test.serial('a stage that edits what it needs does not seal', async (t) => {
   const box = given(t, { stages: { a: { run: 'echo 1 > a', outputs: ['a'] }, b: { run: 'echo 2 >> a' } } });
 
