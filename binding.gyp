@@ -18,7 +18,7 @@
     {
       'target_name': 'tritium-own-writes',
       'includes': ['native/os/preloaded.gypi'],
-      'sources': ['native/os/own_writes.cc'],
+      'sources': ['native/os/own_writes.cc', 'native/os/project_links.cc'],
     },
     {
       'target_name': 'tritium-guard',

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from _typeshed.importlib import PathEntryFinderProtocol
 
 VARIABLE = "TRITIUM_IMPORTS"
+MAX_LINKS = 40
 OWN_FOLDER = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -54,12 +55,17 @@ class Copies:
 
     def real_path(self, path: str) -> str:
         """Resolves each folder only once, since every import asks."""
-        if os.path.islink(path):
-            return os.path.realpath(path)
-        folder, name = os.path.split(path)
-        if folder not in self.real_folders:
-            self.real_folders[folder] = os.path.realpath(folder)
-        return os.path.join(self.real_folders[folder], name)
+        for _ in range(MAX_LINKS):
+            folder, name = os.path.split(path)
+            if folder not in self.real_folders:
+                self.real_folders[folder] = os.path.realpath(folder)
+            path = os.path.normpath(os.path.join(self.real_folders[folder], name))
+            try:
+                # To `islink` and `realpath`, a link to the project passes for its file.
+                path = os.path.join(os.path.dirname(path), os.readlink(path))
+            except OSError:
+                break
+        return path
 
     def find_as_written(self, path: str) -> "str | None":
         tree = next((each for each in self.trees if contains(each, path)), None)

@@ -22,8 +22,6 @@ interface Found {
   readonly isShared: boolean;
 }
 
-/** What native/os/own_writes.cc leaves if it is killed. */
-const UNFINISHED_COPY = /(^|\/)\.tritium-copy-\d+$/;
 const NOTHING: Found = { created: [], isShared: false };
 const SHARED: Found = { created: [], isShared: true };
 
@@ -49,7 +47,7 @@ export function createdPaths({ run, plan, ledger }: RunContext): string[] {
     if (reserved.has(path)) return SHARED;
     const stats = isNeverCovered(run.folder, path) ? undefined : statIfPresent(place, lstatSync);
     if (stats?.isSymbolicLink()) return readLink(place).includes(`${PROJECT_LINK}/`) ? SHARED : NOTHING;
-    if (!stats || hasJunkName(path) || UNFINISHED_COPY.test(path)) return NOTHING;
+    if (!stats || hasJunkName(path)) return NOTHING;
     if (stats.isDirectory()) return isReadable(place) && !isEnvironment(place) ? inFolder(path) : SHARED;
     const stored = shape.files.get(path);
     if (stored && isAsStored(stored, place, stats)) return SHARED;

@@ -25,7 +25,7 @@ import { isCodeFile } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 import { setAside } from '../integrity/set-aside.js';
 import { createdPaths } from './created.js';
-import { ProjectLinks, removeMirror } from './project-links.js';
+import { ProjectLinks, readLinkedFolders, removeMirror } from './project-links.js';
 import { fillDurably, moveStranger, runPrivateFolder, treeOptions, type Layout } from './trees.js';
 
 /** Measures the inputs as the run's stages see them. */
@@ -92,12 +92,14 @@ export function fillOwnFolder(context: RunContext): Promise<Layout> {
     [PRIVATE_FOLDER, RECOVERY_FOLDER, RUNS_FOLDER].includes(path) || join(project, path) === run.folder;
   const coversCopy = coverage(ownFolderScanner(context, []), plan);
   const keepsCreated = fateOfCreated(context) === 'kept';
+  const linkedBefore = new Set(readLinkedFolders(run.folder).map(({ path }) => path));
   const tree = new Tree({
     ...options,
     locate,
     isReserved: (path) => isAtOrUnder(claimed, path) || (isOurs(path) && !shape.has(path)),
     onStranger(path, stats) {
-      if (stats.isDirectory() && (plan.one_line ?? path.includes('/'))) removeMirror(locate(path));
+      if (stats.isDirectory() && (plan.one_line ?? (path.includes('/') || linkedBefore.has(path))))
+        removeMirror(locate(path));
       if (!entryExists(locate(path)) || (keepsCreated && !isCodeFile(path) && !stats.isSymbolicLink()))
         return;
       if (shape.has(path) || shape.uncopied.has(path) || coversCopy(path, stats.isDirectory()))
@@ -128,6 +130,7 @@ async function copyAndLink(
       links.add(each, isAmongSources(each.path));
     const claimed = new Set(claimedPaths(plan));
     for (const path of results) links.addEmpty(path, (each) => isAtOrUnder(claimed, each));
+    links.saveLinkedFolders();
   });
   const linked = passed.flatMap(({ path, isCovered }) => (isCovered ? [] : [path]));
   return { mounts: [], holes: [], linked, placeholders: [] };

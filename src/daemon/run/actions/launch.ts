@@ -83,7 +83,7 @@ function launchEnvironment(
   { base, own, bytecode }: { base: Environment; own: Environment; bytecode: string | undefined },
   lookup: Lookup,
 ): Environment {
-  const { run, plan } = context;
+  const { run } = context;
   const variables = withRedirection(context, {
     // Python buffers its output to a file, and loses the buffer at a signal.
     PYTHONUNBUFFERED: '1',
@@ -98,7 +98,7 @@ function launchEnvironment(
     TRITIUM_ATTEMPT: String(run.attempts.length),
     [LAUNCH_VARIABLE]: launchId(run, launch),
   });
-  return withOwnWrites(plan, variables);
+  return withOwnWrites(context, variables);
 }
 
 /** Commits the intent, and returns the launch's limits. Returns nothing if the launch must wait or has no time left. */
