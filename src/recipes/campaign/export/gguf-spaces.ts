@@ -4,6 +4,7 @@
  */
 import type { Tokenizer } from '../model/tokenizer.js';
 import { stepsOf } from '../tokenizer/definition.js';
+import type { AddedToken } from '../tokenizer/settings.js';
 
 const CHAT = 'whole_chat';
 
@@ -12,10 +13,19 @@ export function prependScheme({ definition }: Tokenizer): unknown {
   return step && (step.prepend_scheme ?? 'always');
 }
 
-/** Returns a template that prints `expression`, in which `CHAT` is what `template` would print. */
-function rewritten(template: string, expression: string): string {
+/** Returns a template that ends in `rest`, in which `CHAT` is what `template` would print. */
+function rewritten(template: string, rest: string): string {
   // Jinja drops the newline after a tag, the one that ends a template, and the blanks before a tag.
-  return `{% set ${CHAT} %}\n${template.replace(/\n$/, '')}{{ '' }}{% endset %}{{ ${expression} }}`;
+  return `{% set ${CHAT} %}\n${template.replace(/\n$/, '')}{{ '' }}{% endset %}${rest}`;
+}
+
+/** llama.cpp ignores a token's `lstrip` and `rstrip`, so the template leaves out the white space that they would take. */
+function withStripping(template: string, { content, lstrip, rstrip }: AddedToken): string {
+  if (!lstrip && !rstrip) return template;
+  const token = JSON.stringify(content);
+  const after = rstrip ? '(part if loop.first else part.lstrip())' : 'part';
+  const printed = `${after} if loop.last else ${after}${lstrip ? '.rstrip()' : ''} + ${token}`;
+  return rewritten(template, `{% for part in ${CHAT}.split(${token}) %}{{ ${printed} }}{% endfor %}`);
 }
 
 /**
@@ -29,16 +39,20 @@ export function withTokenizerSpaces(
 ): string {
   const scheme = prependScheme(tokenizer);
   const { bos, eos } = tokenizer.special;
-  const tokens = (tokenizer.definition.added_tokens ?? [])
-    .filter(({ id, content }) => [bos, eos].includes(id) || [template, ...samples].join().includes(content))
-    .map(({ content }) => content);
+  const written = [template, ...samples].join();
+  const used = (tokenizer.definition.added_tokens ?? []).filter(
+    ({ id, content }) => [bos, eos].includes(id) || written.includes(content),
+  );
+  const tokens = used.map(({ content }) => content);
+  const stripped = used.reduce(withStripping, template);
+  const printing = (expression: string) => rewritten(stripped, `{{ ${expression} }}`);
   const startsWithAny = (texts: string[]) =>
     texts.map((text) => `${CHAT}.startswith(${JSON.stringify(text)})`).join(' or ');
-  const holdsForAll = (test: (sample: string) => boolean) => samples.length > 0 && samples.every(test);
+  const startsWithToken = (sample: string) => tokens.some((token) => sample.startsWith(token));
 
-  if (scheme === 'first' && !holdsForAll((sample) => tokens.some((token) => sample.startsWith(token))))
-    return rewritten(template, `${CHAT} if ${startsWithAny([' ', ...tokens])} else ' ' + ${CHAT}`);
-  if (scheme !== 'always') return template;
+  if (scheme === 'first' && !(samples.length > 0 && samples.every(startsWithToken)))
+    return printing(`${CHAT} if ${startsWithAny([' ', ...tokens])} else ' ' + ${CHAT}`);
+  if (scheme !== 'always') return stripped;
   const trimmed = tokens.map((token) => `.replace(${JSON.stringify(`${token} `)}, ${JSON.stringify(token)})`);
-  return rewritten(template, `(${CHAT}[1:] if ${startsWithAny([' '])} else ${CHAT})${trimmed.join('')}`);
+  return printing(`(${CHAT}[1:] if ${startsWithAny([' '])} else ${CHAT})${trimmed.join('')}`);
 }

@@ -73,7 +73,8 @@ const CASES = {
     planes: 2,
     types: ['Q8_0', 'F16', 'F32'],
   },
-  unquantised: { tokenizer: 'metaspace', config: {}, types: ['F16', 'F32'] },
+  // With a template, its GGUF would suit chats and give a plain text no first space.
+  unquantised: { tokenizer: 'metaspace', template: null, config: {}, types: ['F16', 'F32'] },
 };
 
 const engine = createNativeEngine({ threads: 1 });
@@ -112,10 +113,10 @@ async function ourPerplexities({ model }, tokenizer) {
   };
 }
 
-async function exportCase(name, { tokenizer: kind, ladder, planes }) {
+async function exportCase(name, { tokenizer: kind, ladder, planes, template = TEMPLATE }) {
   const [folder, artifact] = [box.path(name), box.path(`${name}.artifact`)];
   cpSync(box.path('tokenizers', kind), folder, { recursive: true });
-  const names = { bos_token: '<s>', eos_token: '</s>', unk_token: '<unk>', chat_template: TEMPLATE };
+  const names = { bos_token: '<s>', eos_token: '</s>', unk_token: '<unk>', chat_template: template };
   box.write(`${name}/tokenizer_config.json`, { tokenizer_class: 'PreTrainedTokenizerFast', ...names });
   if (ladder) await writeLadderArtifact(folder, artifact, ladder);
   if (planes) await writePlanes(folder, artifact, planes);

@@ -63,12 +63,14 @@ const CHATS = [
 const EXCUSES = [
   [/not in NFC/, (text) => text !== text.normalize()],
   [/ASCII letters only/, (text) => /[^\0-\x7f]/.test(text)],
-  [/around "<\|over\|>"/, (text) => text.includes('<|over|>')],
   [/around .*"<think>"|and others/, (text) => text.includes('<')],
 ];
 
-/** This one excuses no chat. */
-const SPACE_EXCUSE = [/prepend_scheme "always"/, (text) => /(^|>) /.test(text)];
+/** These excuse no chat. */
+const PLAIN_EXCUSES = [
+  [/prepend_scheme "always"/, (text) => /(^|>) /.test(text)],
+  [/around "<\|over\|>"/, (text) => text.includes('<|over|>')],
+];
 
 const engine = createNativeEngine({ threads: 1 });
 const cleanUps = [];
@@ -148,7 +150,7 @@ async function compareWithLlama(t, ask, { tokenizer, expected, differences }) {
   const plain = (text) => `${start}${/^$|^[ <]/.test(text) ? '' : space}${text}${end}`;
   const tokenize = async (content) => (await ask('/tokenize', { content, add_special: true })).tokens;
   for (const [index, text] of TEXTS.entries()) {
-    if (!isExcused(text, [...EXCUSES, SPACE_EXCUSE]))
+    if (!isExcused(text, [...EXCUSES, ...PLAIN_EXCUSES]))
       t.deepEqual(await tokenize(plain(text)), expected.texts[index], text);
   }
 
@@ -157,9 +159,9 @@ async function compareWithLlama(t, ask, { tokenizer, expected, differences }) {
     if (text === null) continue;
     const { prompt } = await ask('/apply-template', { messages: chat.messages });
     if (!isExcused(text)) t.deepEqual(await tokenize(prompt), expected.chats[index], prompt);
-    // A template may add or drop the spaces at which llama.cpp and a Metaspace step differ.
-    const bare = (chat) =>
-      (prependScheme(tokenizer) ? chat.replace(/(^|>) /g, '$1') : chat).replace(/^<s>/, '');
+    // A template may add or drop the white space that llama.cpp would tokenise differently.
+    const isSpaced = prependScheme(tokenizer) ?? isReported(/ignores lstrip/);
+    const bare = (chat) => (isSpaced ? chat.replace(/\s/g, '') : chat).replace(/^<s>/, '');
     // llama.cpp takes the first token out of the text if its tokenizer will put it back.
     t.is(bare(prompt), bare(text));
   }
