@@ -12,14 +12,14 @@ stages:
   train:
     gpus: 1
     run: |
-      echo {{lr}} >> ${box.path('starts')}
+      echo {{lr}} >> ${box.path('../starts')}
       ${waitFor(box.path('../go'))}
       echo {{lr}} $(cat code) > model
     outputs: [model]
 `;
 
 function project(t) {
-  const box = given(t, '', { code: 'old', starts: '' });
+  const box = given(t, '', { code: 'old', '../starts': '' });
   box.write('plan.yaml', plan(box));
   Object.assign(box.env, { CUDA_VISIBLE_DEVICES: '0,1', MY_SECRET: 'correct horse battery' });
   return box;
@@ -34,7 +34,7 @@ test.serial(
     const first = await start('lr=3e-4');
     box.write('code', 'new');
     const second = await start('lr=0.10', '--as', 'b');
-    await until(() => box.lines('starts').length === 2);
+    await until(() => box.lines('../starts').length === 2);
     const third = await start('lr=a  b=$c');
     await until(() => box.status(third.id).waiting);
     t.like(first, { name: 'lr-3e-4', folder: box.path('runs/lr-3e-4') });
@@ -88,5 +88,5 @@ test.serial('a bad --set is refused before anything is created', async (t) => {
 
   const { plan: checked } = await box.json('check', 'plan.yaml', '--set', 'lr=1', '--set', 'lr=2');
   t.like(checked, { parameters: { lr: '2', unused: '1' }, overridden: ['lr'] });
-  t.deepEqual(readdirSync(box.work).sort(), ['code', 'plan.yaml', 'starts']);
+  t.deepEqual(readdirSync(box.work).sort(), ['code', 'plan.yaml']);
 });
