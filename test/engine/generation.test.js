@@ -15,7 +15,7 @@ function negativeLogLikelihood(logits, target) {
   );
 }
 
-for (const name of ['llama-untied', 'qwen2-tied', 'qwen3-tied']) {
+for (const name of ['llama-untied', 'mistral-untied', 'qwen2-tied', 'qwen3-tied']) {
   const source = writeModel(loadFixture(name).geometry);
   const { vocab } = source.architecture;
 

@@ -56,6 +56,56 @@ int8_t parseInt8(const Argument& given) {
   return static_cast<int8_t>(value);
 }
 
+// `values` is how many of them a block of `bytes` has. Without fields they are all 1.
+StockPart parseStockPart(const Argument& given, size_t values, size_t bytes, int base) {
+  if (given.isAbsent()) return {{}, values, 1};
+  const auto optional = [](const Argument& bit, size_t max) {
+    return bit.isAbsent() ? 0 : bit.integer(0, max);
+  };
+  const auto parseField = [&](const Argument& item) {
+    const size_t bits = item["bits"].integer(1, 8);
+    const std::vector<size_t> only =
+        item["only"].isAbsent()
+            ? std::vector<size_t>{0, values}
+            : item["only"].list([&](const Argument& bound) { return bound.integer(0, values); });
+    if (only.size() != 2 || only[0] + only[1] > values)
+      item["only"].refuse("a start and a count within a block");
+    const StockField field{item["at"].integer(0, bytes),
+                           bits,
+                           item["stride"].integer(1, bytes),
+                           optional(item["from"], 8 - bits),
+                           optional(item["to"], 8 - bits),
+                           only[0],
+                           only[1]};
+    for (size_t index = 0; index < field.count; ++index) {
+      if (field.byteOf(index) >= bytes || field.shiftOf(index) + bits > 8) item.refuse("within a block");
+    }
+    return field;
+  };
+  return {given.list(parseField), values, static_cast<uint8_t>(base)};
+}
+
+StockLayout parseStockLayout(const Argument& given, const BlockGrid& grid) {
+  constexpr size_t kMaxBlock = 1024;
+  if (grid.blockSize > kMaxBlock) given.refuse("absent for blocks of over " + std::to_string(kMaxBlock));
+  const size_t bytes = given["bytes"].integer(2, kMaxBlock), groups = grid.groupsPerBlock();
+  const auto isSet = [&](const char* key) { return !given[key].isAbsent() && given[key].boolean(); };
+  const int bias = given["multiplierBias"].isAbsent() ? 0 : parseInt8(given["multiplierBias"]);
+  const size_t pairedBy = given["pairedBy"].isAbsent() ? 0 : given["pairedBy"].integer(2, kMaxSize);
+  if (pairedBy % 2 != 0) given["pairedBy"].refuse("even");
+  return {
+      .blockBytes = bytes,
+      .scaleAt = given["scale"].integer(0, bytes - 2),
+      .offsetAt = grid.hasOffsets() ? given["offset"].integer(0, bytes - 2) : 0,
+      .addsOffset = isSet("addsOffset"),
+      .codes =
+          parseStockPart(given["codes"], grid.blockSize, bytes, isSet("storesLevels") ? -grid.levels[0] : 0),
+      .multipliers = parseStockPart(given["multipliers"], groups, bytes, -bias),
+      .offsetMultipliers = parseStockPart(given["offsetMultipliers"], groups, bytes, 0),
+      .pairedBy = pairedBy,
+  };
+}
+
 TensorSource parseTensor(const Argument& tensor) {
   const auto encoding = static_cast<Encoding>(
       tensor["encoding"].choice({"f32", "f16", "bf16", "salt-rows", "ladder", "ladder-start", "blocks"}));
@@ -65,6 +115,7 @@ TensorSource parseTensor(const Argument& tensor) {
   if (encoding == Encoding::kBlocks) {
     source.grid = parseGrid(tensor["grid"]);
     source.hasRemainders = !tensor["hasRemainders"].isAbsent() && tensor["hasRemainders"].boolean();
+    if (!tensor["stock"].isAbsent()) source.stock = parseStockLayout(tensor["stock"], source.grid);
   }
   return source;
 }

@@ -32,6 +32,41 @@ BlockFile::BlockFile(const FilePosition& position, File::Access access, const Ma
   requireWholeGroups(grid_, shape);
 }
 
+BlockFile::BlockFile(const TensorSource& tensor, const MatrixShape& shape)
+    : BlockFile(tensor.position, File::Access::kRead, shape, tensor.grid, tensor.hasRemainders) {
+  stock_ = tensor.stock;
+  if (stock_ && (cols_ % grid_.blockSize != 0 || (stock_->pairedBy != 0 && rows_ % stock_->pairedBy != 0)))
+    file_.refuse("does not consist of whole blocks and heads");
+}
+
+void BlockFile::readStock(BlockRows& rows, size_t first, size_t count) const {
+  constexpr uint16_t kSign = 0x8000;
+  const StockLayout& layout = *stock_;
+  const size_t blocks = grid_.blocks(cols_), rowBytes = blocks * layout.blockBytes;
+  const size_t head = std::max<size_t>(layout.pairedBy, 1);
+  const size_t start = first / head * head;
+  std::vector<uint8_t> bytes((roundUp(first + count, head) - start) * rowBytes);
+  file_.read(start * rowBytes, bytes.data(), bytes.size());
+
+  for (size_t row = 0; row < count; ++row) {
+    const uint8_t* packed = &bytes[(layout.storedRow(first + row) - start) * rowBytes];
+    const auto unpack = [&](const StockPart& part, auto& array) {
+      auto* target = reinterpret_cast<uint8_t*>(&array[row * (array.size() / count)]);
+      part.unpack(target, packed, blocks, layout.blockBytes);
+    };
+    const auto copyHalves = [&](uint16_t* target, size_t at, uint16_t flip) {
+      for (size_t block = 0; block < blocks; ++block, at += layout.blockBytes)
+        target[block] = static_cast<uint16_t>((packed[at] | packed[at + 1] << 8) ^ flip);
+    };
+    unpack(layout.codes, rows.codes);
+    unpack(layout.multipliers, rows.multipliers);
+    copyHalves(&rows.scales[row * blocks], layout.scaleAt, 0);
+    if (!grid_.hasOffsets()) continue;
+    unpack(layout.offsetMultipliers, rows.offsetMultipliers);
+    copyHalves(&rows.offsets[row * blocks], layout.offsetAt, layout.addsOffset ? kSign : 0);
+  }
+}
+
 // Calls `body(array, the file offset of row `first`)` for each array in the file.
 template <typename Rows, typename Body>
 void BlockFile::forEachArray(Rows& rows, size_t first, Body body) const {
@@ -50,13 +85,20 @@ void BlockFile::forEachArray(Rows& rows, size_t first, Body body) const {
 
 BlockRows BlockFile::read(size_t first, size_t count) const {
   BlockRows rows(grid_, count, cols_, hasRemainders_);
-  forEachArray(rows, first, [&](auto& array, size_t offset) {
-    file_.read(offset, array.data(), array.size() * sizeof array[0]);
-  });
+  if (stock_) {
+    readStock(rows, first, count);
+  } else {
+    forEachArray(rows, first, [&](auto& array, size_t offset) {
+      file_.read(offset, array.data(), array.size() * sizeof array[0]);
+    });
+  }
 
   const auto refuseAny = [&](const auto& array, auto isBad, const char* problem) {
+    // Without an early exit the compiler vectorises this.
+    uint8_t found = 0;
+    for (const auto value : array) found |= isBad(value);
+    if (found == 0) return;
     const size_t index = std::ranges::find_if(array, isBad) - array.begin();
-    if (index == array.size()) return;
     file_.refuse("row " + std::to_string(first + index / (array.size() / count)) + " has " + problem);
   };
   const auto isNonFinite = [](uint16_t half) { return !isFiniteHalf(half); };
@@ -68,8 +110,9 @@ BlockRows BlockFile::read(size_t first, size_t count) const {
   refuseAny(
       rows.offsetMultipliers, [&](int value) { return value > grid_.maxOffsetMultiplier; },
       "an offset multiplier outside its grid");
+  const auto lastCode = static_cast<uint8_t>(grid_.levels.size() - 1);
   refuseAny(
-      rows.codes, [&](size_t code) { return code >= grid_.levels.size(); }, "a code outside its grid");
+      rows.codes, [lastCode](uint8_t code) { return code > lastCode; }, "a code outside its grid");
   refuseAny(
       rows.remainders, [](int value) { return value < -kMaxRemainder; }, "a remainder beyond 127");
   return rows;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "blocks/grid.h"
-#include "model/architecture.h"
+#include "model/source.h"
 #include "support/file.h"
 
 namespace tritium {
@@ -31,6 +31,8 @@ class BlockFile {
  public:
   BlockFile(const FilePosition& position, File::Access access, const MatrixShape& shape, BlockGrid grid,
             bool hasRemainders);
+  // Opens a tensor for reading. It may also be in one of llama.cpp's own layouts.
+  BlockFile(const TensorSource& tensor, const MatrixShape& shape);
 
   // Throws if a value lies outside the grid.
   BlockRows read(size_t first, size_t count) const;
@@ -44,12 +46,14 @@ class BlockFile {
  private:
   template <typename Rows, typename Body>
   void forEachArray(Rows& rows, size_t first, Body body) const;
+  void readStock(BlockRows& rows, size_t first, size_t count) const;
 
   File file_;
   BlockGrid grid_;
   size_t rows_;
   size_t cols_;
   bool hasRemainders_;
+  std::optional<StockLayout> stock_;
 };
 
 }  // namespace tritium

@@ -28,8 +28,7 @@ BlockWeights::BlockWeights(Arena& arena, size_t rowCount, size_t colCount, Block
 
 void BlockWeights::load(Processor& processor, const ModelSource& source, size_t index, float* masters) {
   const MatrixShape shape = source.stored.matrixShape(index);
-  const TensorSource& tensor = source.tensor(shape.name);
-  const BlockFile file(tensor.position, File::Access::kRead, shape, grid, tensor.hasRemainders);
+  const BlockFile file(source.tensor(shape.name), shape);
   processor.pool.runRanges(rows, kPanel, [&](size_t first, size_t count, size_t) {
     const BlockRows stored = file.read(first, count);
     std::ranges::copy(stored.scales, scales(first));

@@ -99,6 +99,8 @@ struct PackedLevels {
   }
 };
 
+struct PackedPanel;
+
 enum class HalfFormat { kF16, kBf16 };
 
 // One group of columns in kPanel rows, to be rounded with a candidate step and offset for each row. The
@@ -172,6 +174,11 @@ struct Kernels {
   // Straight-through backward pass of weight = scale * level for one row. Turns gradient[count] of the
   // weights into that of masters[count] in place, and returns the scale's gradient.
   float (*levelsBackward)(float* gradient, const float* masters, size_t count, float top, float scale);
+
+  // out[kPanel] = panel[kPanel x cols] * input[cols], with the bits of `matmul` on the expanded panel.
+  void (*multiplyPacked)(float* out, const PackedPanel& panel, const float* input);
+  // out[count x kPanel] = the transpose of the panel's `count` columns from `col`, a multiple of 4, on.
+  void (*expandPacked)(float* out, const PackedPanel& panel, size_t col, size_t count);
 
   // values[count] = halves[count], which are finite. `count` is a multiple of kLanes.
   void (*widenHalves)(float* values, const uint16_t* halves, size_t count, HalfFormat format);

@@ -7,6 +7,7 @@
 
 #include "kernels/exponential.h"
 #include "kernels/kernels.h"
+#include "kernels/packed_panel.h"
 #include "support/numbers.h"
 
 namespace tritium {
@@ -161,6 +162,21 @@ float levelsBackward(float* gradient, const float* masters, size_t count, float 
   return total;
 }
 
+void multiplyPacked(float* out, const PackedPanel& panel, const float* input) {
+  for (size_t row = 0; row < kPanel; ++row) {
+    float sum = 0;
+    for (size_t col = 0; col < panel.cols; ++col)
+      sum = std::fma(input[col], packedWeight(panel, row, col), sum);
+    out[row] = sum;
+  }
+}
+
+void expandPacked(float* out, const PackedPanel& panel, size_t col, size_t count) {
+  for (size_t k = 0; k < count; ++k) {
+    for (size_t row = 0; row < kPanel; ++row) out[k * kPanel + row] = packedWeight(panel, row, col + k);
+  }
+}
+
 void widenHalves(float* values, const uint16_t* halves, size_t count, HalfFormat format) {
   std::transform(halves, halves + count, values, format == HalfFormat::kF16 ? halfToFloat : bfloatToFloat);
 }
@@ -284,6 +300,8 @@ constinit const Kernels kReferenceKernels = {
     .dequantiseLevelsTransposed = dequantiseLevelsTransposed,
     .quantiseLevels = quantiseLevels,
     .levelsBackward = levelsBackward,
+    .multiplyPacked = multiplyPacked,
+    .expandPacked = expandPacked,
     .widenHalves = widenHalves,
     .roundToCodes = roundToCodes,
     .groupSums = groupSums,

@@ -4,6 +4,7 @@
 #include "kernels/tuned_ladder.h"
 #include "kernels/tuned_matmul.h"
 #include "kernels/tuned_matmul_int8.h"
+#include "kernels/tuned_packed.h"
 #include "kernels/tuned_ternary.h"
 
 namespace tritium {
@@ -22,6 +23,8 @@ constexpr Kernels makeKernels(const char* name) {
       .dequantiseLevelsTransposed = dequantiseLevelsTransposed,
       .quantiseLevels = quantiseLevels,
       .levelsBackward = levelsBackward,
+      .multiplyPacked = multiplyPacked,
+      .expandPacked = expandPacked,
       .widenHalves = widenHalves,
       .roundToCodes = roundToCodes,
       .groupSums = groupSums,

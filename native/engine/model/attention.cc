@@ -78,6 +78,26 @@ void Attention::attend(const Scratch& scratch, Matrix out, Matrix queries, const
   }
 }
 
+// output[queryWidth] for queries[queryWidth] at the last of `positions`. The heads that share their keys are
+// the rows of one matmul, and only the sliding window is read. The weights outside it would add zeros.
+void Attention::attendOneToken(float* output, const KeyValueCache& cache, float* queries, size_t positions,
+                               size_t slidingWindow) const {
+  const size_t visible = slidingWindow == 0 ? positions : std::min(positions, slidingWindow);
+  const Matrix keys = cache.keysTransposed.colRange(positions - visible, visible);
+  const Matrix values = cache.values.rowRange(positions - visible, visible);
+  processor_.pool.run(heads_ / groupSize_, [&](size_t group, size_t thread) {
+    const size_t shared = group * headDim_;
+    const auto headsOf = [&](float* row) {
+      return Matrix{row + shared * groupSize_, groupSize_, headDim_, headDim_};
+    };
+    const Matrix weights = scratch_[thread].weights.rowRange(0, groupSize_).colRange(0, visible);
+    matmul(processor_.kernels, weights, headsOf(queries), keys.rowRange(shared, headDim_));
+    for (size_t head = 0; head < groupSize_; ++head)
+      processor_.kernels.softmax(weights.row(head), visible, scale_);
+    matmul(processor_.kernels, headsOf(output), weights, values.colRange(shared, headDim_));
+  });
+}
+
 void Attention::forward(Matrix attentionOutput, const Qkv& inputs, size_t slidingWindow) const {
   processor_.pool.run(attentionOutput.rows / length_ * heads_, [&](size_t task, size_t thread) {
     const Scratch& scratch = scratch_[thread];
@@ -94,6 +114,8 @@ void Attention::extend(Matrix attentionOutput, const KeyValueCache& cache, const
   for (size_t token = 0; token < attentionOutput.rows; ++token) {
     std::copy_n(inputs.values.row(token), inputs.values.cols, cache.values.row(start + token));
   }
+  if (attentionOutput.rows == 1 && groupSize_ <= kQueryBlock)
+    return attendOneToken(attentionOutput.data, cache, inputs.queries.data, start + 1, slidingWindow);
   processor_.pool.run(heads_, [&](size_t head, size_t thread) {
     const size_t col = head * headDim_;
     const size_t shared = head / groupSize_ * headDim_;

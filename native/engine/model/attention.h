@@ -55,6 +55,8 @@ class Attention {
                           size_t slidingWindow) const;
   void attend(const Scratch& scratch, Matrix out, Matrix queries, const KeyValueCache& head, size_t start,
               size_t slidingWindow) const;
+  void attendOneToken(float* output, const KeyValueCache& cache, float* queries, size_t positions,
+                      size_t slidingWindow) const;
   void backwardHead(const Scratch& scratch, const Qkv& gradients, Matrix outputGradient, const Qkv& inputs,
                     size_t slidingWindow) const;
   void sumGroups(float* perQueryHead) const;

@@ -24,7 +24,7 @@ FixedModel::FixedModel(Processor& processor, const ModelSource& source, size_t n
     : processor_(processor), decoder_(arena_, source.loaded()) {
   decoder_.readVectors(source);
   if (naivePlanes == 0) {
-    StoredWeights(arena_, decoder_, source).load(processor, source);
+    StoredWeights(arena_, decoder_, source, StoredWeights::Quantised::kPacked).load(processor, source);
     return;
   }
   for (size_t index = 0; index < decoder_.architecture.matrixCount(); ++index) {
@@ -36,9 +36,11 @@ FixedModel::FixedModel(Processor& processor, const ModelSource& source, size_t n
 std::vector<float> FixedModel::logitsAfter(std::span<const uint32_t> tokens) {
   constexpr size_t kMinCachePositions = 256;
   decoder_.checkTokens(tokens);
-  // The cache is rebuilt when it grows. Doubling keeps the total cost below one extra pass over the tokens.
   if (!incremental_ || incremental_->capacity < tokens.size()) {
-    incremental_.emplace(processor_, decoder_, std::max(kMinCachePositions, std::bit_ceil(tokens.size())));
+    auto larger = std::make_unique<IncrementalDecoder>(
+        processor_, decoder_, std::max(kMinCachePositions, std::bit_ceil(tokens.size())));
+    if (incremental_) larger->copyCache(*incremental_);
+    incremental_ = std::move(larger);
   }
   return incremental_->logitsAfter(tokens);
 }

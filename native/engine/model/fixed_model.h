@@ -19,7 +19,7 @@ class FixedModel {
   Processor& processor_;
   Arena arena_;
   Decoder decoder_;
-  std::optional<IncrementalDecoder> incremental_;
+  std::unique_ptr<IncrementalDecoder> incremental_;
 };
 
 }  // namespace tritium

@@ -44,6 +44,18 @@ std::vector<float> IncrementalDecoder::logitsAfter(std::span<const uint32_t> tok
   return logits;
 }
 
+void IncrementalDecoder::copyCache(const IncrementalDecoder& smaller) {
+  const auto copy = [](Matrix target, Matrix source) {
+    for (size_t row = 0; row < source.rows; ++row) std::copy_n(source.row(row), source.cols, target.row(row));
+  };
+  cachedTokens_ = smaller.cachedTokens_;
+  processor_.pool.run(layers_.size(), [&](size_t layer, size_t) {
+    const KeyValueCache& cached = smaller.layers_[layer];
+    copy(layers_[layer].keysTransposed, cached.keysTransposed.colRange(0, cachedTokens_.size()));
+    copy(layers_[layer].values, cached.values.rowRange(0, cachedTokens_.size()));
+  });
+}
+
 Matrix IncrementalDecoder::feed(std::span<const uint32_t> tokens) {
   const Matrix residual = residual_.rowRange(0, tokens.size());
   const LayerActivations activations = activations_.first(tokens.size());

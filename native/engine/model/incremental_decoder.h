@@ -15,6 +15,9 @@ class IncrementalDecoder {
   // Returns the last token's logits[vocab], bit-identical to a full forward pass. At most `capacity` tokens.
   std::vector<float> logitsAfter(std::span<const uint32_t> tokens);
 
+  // Takes over the tokens, keys and values of a decoder of the same model and a smaller capacity.
+  void copyCache(const IncrementalDecoder& smaller);
+
   const size_t capacity;
 
  private:

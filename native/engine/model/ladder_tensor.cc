@@ -12,9 +12,9 @@ namespace {
 constexpr size_t kCodes = 243;
 
 // The base-3 digits of each byte value, lowest first. The digits of level + top are the level's trits plus
-// one.
+// one. An entry is padded to a word, which is quicker to copy.
 constexpr auto kDigits = [] {
-  std::array<std::array<uint8_t, kTritsPerByte>, kCodes> table{};
+  std::array<std::array<uint8_t, sizeof(uint64_t)>, kCodes> table{};
   for (size_t code = 0; code < kCodes; ++code) {
     for (size_t place = 0, rest = code; place < kTritsPerByte; ++place, rest /= 3)
       table[code][place] = rest % 3;
@@ -85,7 +85,12 @@ void LadderReader::readScales() {
 }
 
 void LadderReader::readMasters(float* masters, size_t row) const {
-  if (!isStart_) return readTrits(masters, row);
+  if (!isStart_) {
+    std::vector<int8_t> levels(cols_);
+    readLevels(levels.data(), row, 1);
+    std::ranges::copy(levels, masters);
+    return;
+  }
   file_.read(offsets_[row], masters, cols_ * sizeof(float));
   const float bound = topLevel(planes(row)) + 0.5f;
   if (std::all_of(masters, masters + cols_, [bound](float master) { return std::abs(master) <= bound; }))
@@ -93,22 +98,30 @@ void LadderReader::readMasters(float* masters, size_t row) const {
   refuseRow(row, "holds a master that is non-finite or beyond its planes");
 }
 
-void LadderReader::readTrits(float* levels, size_t row) const {
-  std::vector<uint8_t> bytes(offsets_[row + 1] - offsets_[row]);
-  file_.read(offsets_[row], bytes.data(), bytes.size());
-  std::vector<uint8_t> digits(bytes.size() * kTritsPerByte);
-  for (size_t index = 0; index < bytes.size(); ++index) {
-    if (bytes[index] >= kCodes) refuseRow(row, "holds the invalid trit code " + std::to_string(bytes[index]));
-    std::memcpy(&digits[index * kTritsPerByte], &kDigits[bytes[index]], kTritsPerByte);
-  }
-  for (size_t unused = planes(row) * cols_; unused < digits.size(); ++unused) {
-    if (digits[unused] != 0) refuseRow(row, "holds a trit past its end");
-  }
-  std::fill_n(levels, cols_, 0.0f);
-  for (size_t plane = 0; plane < planes(row); ++plane) {
-    const uint8_t* trits = &digits[plane * cols_];
-    for (size_t col = 0; col < cols_; ++col)
-      levels[col] = 3 * levels[col] + static_cast<float>(trits[col] - 1);
+void LadderReader::readLevels(int8_t* levels, size_t first, size_t count) const {
+  const size_t cols = cols_;
+  std::vector<uint8_t> bytes(offsets_[first + count] - offsets_[first]);
+  file_.read(offsets_[first], bytes.data(), bytes.size());
+  std::vector<uint8_t> buffer(kMaxLadderPlanes * cols + kTritsPerByte + sizeof kDigits[0]);
+  uint8_t* const digits = buffer.data();
+  for (size_t row = first; row < first + count; ++row, levels += cols) {
+    const std::span<const uint8_t> codes(&bytes[offsets_[row] - offsets_[first]],
+                                         offsets_[row + 1] - offsets_[row]);
+    if (std::ranges::max(codes) >= kCodes) {
+      const uint8_t invalid = *std::ranges::find_if(codes, [](uint8_t code) { return code >= kCodes; });
+      refuseRow(row, "holds the invalid trit code " + std::to_string(invalid));
+    }
+    for (size_t index = 0; index < codes.size(); ++index)
+      std::memcpy(digits + index * kTritsPerByte, &kDigits[codes[index]], sizeof kDigits[0]);
+    const size_t rowPlanes = planes(row);
+    for (size_t unused = rowPlanes * cols; unused < codes.size() * kTritsPerByte; ++unused) {
+      if (digits[unused] != 0) refuseRow(row, "holds a trit past its end");
+    }
+    std::fill_n(levels, cols, 0);
+    for (const uint8_t* trits = digits; trits < digits + rowPlanes * cols; trits += cols) {
+      for (size_t col = 0; col < cols; ++col)
+        levels[col] = static_cast<int8_t>(3 * levels[col] + trits[col] - 1);
+    }
   }
 }
 

@@ -22,10 +22,11 @@ class LadderReader {
   void readMasters(float* masters, size_t row) const;
   // Reads weights[cols] = scale * level.
   void readWeights(float* weights, size_t row) const;
+  // Reads levels[count x cols] of a `ladder`.
+  void readLevels(int8_t* levels, size_t first, size_t count) const;
 
  private:
   void readScales();
-  void readTrits(float* levels, size_t row) const;
   [[noreturn]] void refuseRow(size_t row, const std::string& problem) const;
 
   File file_;

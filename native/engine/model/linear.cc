@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "packed/packed_linear.h"
 #include "support/numbers.h"
 
 namespace tritium {
@@ -100,6 +101,7 @@ void Linears::matmulPart(Matrix out, const Part& part, const float* panel, bool 
 }
 
 void Linears::forward(std::initializer_list<LinearOutput> outputs, Matrix input) const {
+  if (input.rows == 1 && multiplyOneToken(processor_, outputs, input.data)) return;
   const auto panelCount = [](const LinearOutput& output) { return ceilDiv(output.weights.rows, kPanel); };
   size_t panels = 0;
   for (const LinearOutput& output : outputs) panels += panelCount(output);
@@ -118,6 +120,7 @@ void Linears::forward(std::initializer_list<LinearOutput> outputs, Matrix input)
       matmulPart(out, {0, input, first, col, depth}, weights, col > 0);
     }
   });
+  restoreRowOrder(processor_, outputs);
 }
 
 void Linears::backward(Matrix inputGradient, std::initializer_list<LinearGradient> gradients) const {

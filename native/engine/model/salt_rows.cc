@@ -8,7 +8,6 @@
 namespace tritium {
 namespace {
 
-constexpr size_t kBlockCols = 256;
 constexpr uint8_t kVersion = 1;
 constexpr uint8_t kFourZeroTrits = 0x55;
 
@@ -20,7 +19,7 @@ struct [[gnu::packed]] Header {
 };
 
 struct [[gnu::packed]] Block {
-  uint8_t codes[kBlockCols / 4];
+  uint8_t codes[kSaltBlockCols / 4];
   uint16_t scale;
 
   // Elements are packed in runs of 32, which use 32 consecutive bytes at one bit offset.
@@ -30,10 +29,10 @@ struct [[gnu::packed]] Block {
 };
 
 Block encodeBlock(std::span<const int8_t> trits, float scale) {
-  int8_t padded[kBlockCols] = {};
+  int8_t padded[kSaltBlockCols] = {};
   std::ranges::copy(trits, padded);
   Block block{.codes = {}, .scale = floatToHalf(scale)};
-  for (size_t run = 0; run < kBlockCols / Block::kRun; ++run) {
+  for (size_t run = 0; run < kSaltBlockCols / Block::kRun; ++run) {
     for (size_t i = 0; i < Block::kRun; ++i) {
       block.codes[Block::byteOffset(run) + i] |= (padded[run * Block::kRun + i] + 1) << Block::bitShift(run);
     }
@@ -47,14 +46,10 @@ bool hasInvalidCode(const Block& block) {
   return found != 0;
 }
 
-void addBlock(std::span<float> weights, const Block& block) {
-  const float scale = halfToFloat(block.scale);
-  for (size_t run = 0; run * Block::kRun < weights.size(); ++run) {
-    const size_t count = std::min(Block::kRun, weights.size() - run * Block::kRun);
-    for (size_t i = 0; i < count; ++i) {
-      const int code = block.codes[Block::byteOffset(run) + i] >> Block::bitShift(run) & 3;
-      weights[run * Block::kRun + i] += scale * static_cast<float>(code - 1);
-    }
+void decodeBlock(uint8_t* codes, const Block block) {
+  for (size_t run = 0; run < kSaltBlockCols / Block::kRun; ++run) {
+    for (size_t i = 0; i < Block::kRun; ++i)
+      codes[run * Block::kRun + i] = block.codes[Block::byteOffset(run) + i] >> Block::bitShift(run) & 3;
   }
 }
 
@@ -65,7 +60,7 @@ std::string mismatch(const char* field, size_t found, size_t expected) {
 }  // namespace
 
 size_t saltRowBytes(size_t planes, size_t cols) {
-  return sizeof(Header) + planes * ceilDiv(cols, kBlockCols) * sizeof(Block);
+  return sizeof(Header) + planes * ceilDiv(cols, kSaltBlockCols) * sizeof(Block);
 }
 
 void encodeSaltRow(uint8_t* bytes, const QuantisedRow& row) {
@@ -74,33 +69,53 @@ void encodeSaltRow(uint8_t* bytes, const QuantisedRow& row) {
   std::memcpy(bytes, &header, sizeof header);
   bytes += sizeof header;
   for (size_t plane = 0; plane < row.planes(); ++plane) {
-    for (size_t col = 0; col < row.cols(); col += kBlockCols, bytes += sizeof(Block)) {
-      const size_t count = std::min(kBlockCols, row.cols() - col);
+    for (size_t col = 0; col < row.cols(); col += kSaltBlockCols, bytes += sizeof(Block)) {
+      const size_t count = std::min(kSaltBlockCols, row.cols() - col);
       const Block block = encodeBlock(row.trits(plane).subspan(col, count), row.scales()[plane]);
       std::memcpy(bytes, &block, sizeof block);
     }
   }
 }
 
-std::optional<std::string> decodeSaltRow(std::span<float> weights, const uint8_t* bytes, size_t planes) {
+SaltRow::SaltRow(size_t planes, size_t cols)
+    : planes_(planes),
+      cols_(cols),
+      blocks_(ceilDiv(cols, kSaltBlockCols)),
+      codes_(planes * blocks_ * kSaltBlockCols),
+      scales_(blocks_ * planes) {}
+
+std::optional<std::string> SaltRow::decode(const uint8_t* bytes) {
   Header header;
   std::memcpy(&header, bytes, sizeof header);
   bytes += sizeof header;
   if (std::memcmp(header.magic, "TSLT", sizeof header.magic) != 0) return "lacks the magic TSLT";
   if (header.version != kVersion) return mismatch("version", header.version, kVersion);
-  if (header.planes != planes) return mismatch("plane count", header.planes, planes);
-  if (header.cols != weights.size()) return mismatch("column count", header.cols, weights.size());
+  if (header.planes != planes_) return mismatch("plane count", header.planes, planes_);
+  if (header.cols != cols_) return mismatch("column count", header.cols, cols_);
 
-  std::ranges::fill(weights, 0.0f);
-  for (size_t plane = 0; plane < planes; ++plane) {
-    for (size_t col = 0; col < weights.size(); col += kBlockCols, bytes += sizeof(Block)) {
+  for (size_t plane = 0; plane < planes_; ++plane) {
+    for (size_t index = 0; index < blocks_; ++index, bytes += sizeof(Block)) {
       Block block;
       std::memcpy(&block, bytes, sizeof block);
       if (hasInvalidCode(block)) return "holds the invalid trit code 3";
-      addBlock(weights.subspan(col, std::min(kBlockCols, weights.size() - col)), block);
+      decodeBlock(&codes_[(plane * blocks_ + index) * kSaltBlockCols], block);
+      scales_[index * planes_ + plane] = block.scale;
     }
   }
+  if (!std::ranges::all_of(scales_, isFiniteHalf)) return "holds a non-finite value";
   return std::nullopt;
+}
+
+void SaltRow::copyWeights(float* weights) const {
+  std::fill_n(weights, cols_, 0.0f);
+  for (size_t plane = 0; plane < planes_; ++plane) {
+    const uint8_t* planeCodes = codes(plane);
+    for (size_t first = 0; first < cols_; first += kSaltBlockCols) {
+      const float scale = halfToFloat(scales_[first / kSaltBlockCols * planes_ + plane]);
+      for (size_t col = first; col < std::min(first + kSaltBlockCols, cols_); ++col)
+        weights[col] += scale * static_cast<float>(planeCodes[col] - 1);
+    }
+  }
 }
 
 }  // namespace tritium

@@ -18,9 +18,7 @@ class TensorReader {
         file_(source_.position, File::Access::kRead, "tensor " + shape.name),
         cols_(shape.cols) {
     if (source_.isLadder()) ladder_.emplace(source_, shape);
-    if (source_.encoding == Encoding::kBlocks) {
-      blocks_.emplace(source_.position, File::Access::kRead, shape, source_.grid, source_.hasRemainders);
-    }
+    if (source_.encoding == Encoding::kBlocks) blocks_.emplace(source_, shape);
   }
 
   const File& file() const { return file_; }
@@ -59,10 +57,10 @@ class TensorReader {
     const size_t rowBytes = saltRowBytes(source_.planes, cols_);
     std::vector<uint8_t> bytes(count * rowBytes);
     file_.read(first * rowBytes, bytes.data(), bytes.size());
+    SaltRow stored(source_.planes, cols_);
     for (size_t row = 0; row < count; ++row) {
-      const auto problem =
-          decodeSaltRow(values.subspan(row * cols_, cols_), &bytes[row * rowBytes], source_.planes);
-      if (problem) refuseRow(first + row, *problem);
+      if (const auto problem = stored.decode(&bytes[row * rowBytes])) refuseRow(first + row, *problem);
+      stored.copyWeights(&values[row * cols_]);
     }
   }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "blocks/grid.h"
+#include "blocks/stock_layout.h"
 #include "model/architecture.h"
 #include "support/file.h"
 #include "support/thread_pool.h"
@@ -24,6 +25,8 @@ struct TensorSource {
   size_t bytes = 0;            // for kLadder
   BlockGrid grid{};            // for kBlocks
   bool hasRemainders = false;  // for kBlocks
+  // For kBlocks that lie in a GGUF file as llama.cpp stores them.
+  std::optional<StockLayout> stock{};
 
   bool isLadder() const { return encoding == Encoding::kLadder || encoding == Encoding::kLadderStart; }
 };

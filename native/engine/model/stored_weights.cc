@@ -2,6 +2,7 @@
 
 #include "blocks/block_weights.h"
 #include "model/ladder_weights.h"
+#include "packed/packing.h"
 
 namespace tritium {
 namespace {
@@ -23,13 +24,24 @@ auto levelLoader(Form& weights, size_t index) {
   };
 }
 
+auto packedLoader(PackedWeights& weights, size_t index) {
+  return [&weights, index](Processor& processor, const ModelSource& source) {
+    const MatrixShape shape = source.stored.matrixShape(index);
+    loadPacked(weights, processor.pool, source.tensor(shape.name), shape);
+  };
+}
+
 }  // namespace
 
-StoredWeights::StoredWeights(Arena& arena, Decoder& decoder, const ModelSource& source) {
+StoredWeights::StoredWeights(Arena& arena, Decoder& decoder, const ModelSource& source, Quantised form) {
   for (size_t index = 0; index < decoder.architecture.matrixCount(); ++index) {
     const TensorSource* tensor = source.findMatrix(index);
     // Widening changes values. A missing tensor is refused on loading, since measuring memory needs none.
     const Encoding encoding = tensor && !source.widening ? tensor->encoding : Encoding::kF32;
+    if (form == Quantised::kPacked && encoding != Encoding::kF32 && isPackable(*tensor)) {
+      loaders_.push_back(packedLoader(decoder.addMatrix<PackedWeights>(arena), index));
+      continue;
+    }
     switch (encoding) {
       case Encoding::kF16:
       case Encoding::kBf16: {

@@ -11,8 +11,13 @@ namespace tritium {
 // A decoder's matrices as a model's files hold them, each in the smallest form that keeps its values.
 class StoredWeights {
  public:
+  // kPacked is smaller and generates faster, but its size is known only once it is loaded, and it has no fast
+  // backward pass.
+  enum class Quantised { kAsBytes, kPacked };
+
   // Adds every matrix to the decoder, and reads nothing.
-  StoredWeights(Arena& arena, Decoder& decoder, const ModelSource& source);
+  StoredWeights(Arena& arena, Decoder& decoder, const ModelSource& source,
+                Quantised form = Quantised::kAsBytes);
 
   void load(Processor& processor, const ModelSource& source) const;
 

@@ -7,6 +7,8 @@
 
 namespace tritium {
 
+class PackedWeights;
+
 class Weights {
  public:
   Weights(size_t rowCount, size_t colCount) : rows(rowCount), cols(colCount) {}
@@ -21,6 +23,9 @@ class Weights {
   // `col` is a multiple of kPanel.
   virtual void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col,
                           size_t count) const = 0;
+
+  // Null for the other formats. A packed matrix's panels may hold its rows in another order.
+  virtual const PackedWeights* packed() const { return nullptr; }
 
   // Dequantises one row into target[cols].
   void copyRow(const Kernels& kernels, float* target, size_t row) const;

@@ -75,12 +75,12 @@ export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory
   checkWeightsFit(naivePlanes === undefined ? inF32 : naiveBytes(model, naivePlanes), memory);
 }
 
-/** What the native engine keeps of a weight. It expands absmean's planes. */
+/** The most that the native engine keeps of a weight. */
 const LOADED_BYTES: Readonly<Record<TensorSource['encoding'], number>> = {
   f32: F32_BYTES,
   f16: 2,
   bf16: 2,
-  'salt-rows': F32_BYTES,
+  'salt-rows': 1,
   ladder: 1,
   'ladder-start': 1,
   blocks: MAX_BYTES_PER_WEIGHT,

@@ -1,10 +1,9 @@
 /** Generates text from a prompt, one token at a time. The prompt is tokenised as transformers would. */
 import { randomInt } from 'node:crypto';
 import { TritiumError } from '../../../errors.js';
-import { allFinite } from '../../../formats/float-arrays.js';
 import { checkModelMemory } from '../engine/capacity.js';
 import type { GeneratingModel, ModelSource } from '../engine/engine.js';
-import { loadedFrom } from '../formats/artifact/read.js';
+import { loadedFrom, type Artifact } from '../formats/artifact/read.js';
 import { modelSource, type Model } from '../model/model.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { renderChat } from '../tokenizer/chat.js';
@@ -82,7 +81,7 @@ interface Generation {
 
 export async function generateText(
   engine: { loadFixed(model: ModelSource): Promise<GeneratingModel> },
-  { model, tokenizer }: { readonly model: Model; readonly tokenizer: Tokenizer },
+  { model, tokenizer }: { readonly model: Model & Pick<Artifact, 'stock'>; readonly tokenizer: Tokenizer },
   request: GenerationRequest,
   onText?: (text: string) => void,
 ): Promise<Generation> {
@@ -111,19 +110,24 @@ export async function generateText(
   }
 
   let stoppedBy: Generation['stopped_by'] = room < request.tokens ? 'context' : 'tokens';
-  const loaded = await loadedFrom([model], engine.loadFixed(modelSource(model)));
+  const { config, dimensions } = model;
+  const tensors = model.stock?.nativeTensors() ?? model.tensors;
+  const loaded = await loadedFrom([model], engine.loadFixed(modelSource({ config, dimensions, tensors })));
   try {
-    while (ids.length < Math.min(request.tokens, room)) {
-      const logits = await loaded.logitsAfter([...prompt, ...ids]);
-      if (!allFinite(logits))
-        throw new TritiumError('input', 'the model gives logits that are not finite; get its files again');
+    let logits: Float32Array | undefined = await loaded.logitsAfter(prompt);
+    while (logits) {
       const token = chooseToken(logits, sampling, ids.length);
       ids.push(token);
       if (tokenizer.special.stops.includes(token)) {
         stoppedBy = 'end-of-text';
         break;
       }
-      add(await stream.push(token));
+      // The engine starts on the next token while this one is decoded.
+      const isLast = ids.length >= Math.min(request.tokens, room);
+      [logits] = await Promise.all([
+        isLast ? undefined : loaded.logitsAfter([...prompt, ...ids]),
+        stream.push(token).then(add),
+      ]);
     }
   } finally {
     await loaded.close();

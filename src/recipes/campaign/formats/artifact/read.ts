@@ -40,6 +40,8 @@ export interface Artifact extends Model {
     readonly source?: Description;
     /** The size of its tensors in the engines' encodings. */
     readonly unpackedBytes: number;
+    /** Like `tensors`, for the native engine, which reads most types where they lie. */
+    nativeTensors(): Model['tensors'];
     /** Frees the scratch file behind `tensors`, which a later use of them writes again. */
     removeUnpacked(): void;
     /** Returns the tokens by id, without special and added ones, even if `tokenizer` cannot be rebuilt. */

@@ -79,17 +79,20 @@ export function readStockModel(file: StockFile, scratchFolder: string): Artifact
   const ropeBytes = file.tensors.has(ROPE_FACTORS) ? storedBytes(F32, dimensions.head_dim / 2) : 0;
   const tensorBytes = sum(stored.map(bytesOf)) + ropeBytes;
   let unpacked: Unpacked | undefined;
+  let native: Unpacked | undefined;
   let tokenizer: TokenizerFiles | undefined;
   function removeUnpacked(): void {
-    unpacked?.scratch.remove();
-    unpacked = undefined;
+    for (const each of [unpacked, native]) each?.scratch?.remove();
+    unpacked = native = undefined;
   }
+  const unpack = (isNative: boolean) => unpackTensors(path, stored, { folder: scratchFolder, isNative });
   return {
     config,
     dimensions,
     stock: {
       source,
       unpackedBytes: sum(stored.map(unpackedBytes)),
+      nativeTensors: () => (native ??= unpack(true)).sources,
       removeUnpacked,
       ordinaryTokens: () => ordinaryStockTokens(file),
     },
@@ -97,7 +100,7 @@ export function readStockModel(file: StockFile, scratchFolder: string): Artifact
     tensorBytes,
     bitsPerWeight: bitsPerWeight(tensorBytes, source?.dimensions ?? dimensions),
     get tensors() {
-      return (unpacked ??= unpackTensors(path, stored, scratchFolder)).sources;
+      return (unpacked ??= unpack(false)).sources;
     },
     get tokenizer() {
       return (tokenizer ??= stockTokenizerFiles(file));

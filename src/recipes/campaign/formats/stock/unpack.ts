@@ -8,6 +8,7 @@ import type { TensorSource } from '../../engine/engine.js';
 import { storedBytes, type BlockType, type TensorType } from '../../rules/blocks/types.js';
 import { sum, type Matrix } from '../../rules/tensors.js';
 import { batchesOf, encodedBytes, placeParts } from '../blocks/encoding.js';
+import { BLOCK_LAYOUTS, type BlockLayout } from '../blocks/layouts.js';
 import { blockCodec } from '../blocks/packing.js';
 import { openScratchFile, type ScratchFile } from '../scratch.js';
 import { pairedRow } from './names.js';
@@ -27,9 +28,26 @@ export function unpackedBytes(tensor: StoredTensor): number {
   return 'grid' in type ? encodedBytes(type.grid, tensor) : storedBytes(type, rows * cols);
 }
 
-/** Floats in their own order are read where they lie, and take none. */
-function scratchBytes(tensor: StoredTensor): number {
-  return 'grid' in tensor.type || tensor.pairedBy ? unpackedBytes(tensor) : 0;
+/** Blocks as llama.cpp stores them, which only the native engine reads. */
+type StockBlocks = TensorSource & { readonly stock: BlockLayout & { bytes: number; pairedBy?: number } };
+
+/** Returns the source of a tensor that needs no copy. For any engine, those are floats in their own order. */
+function inPlace(
+  path: string,
+  tensor: StoredTensor,
+  isNative: boolean,
+): TensorSource | StockBlocks | undefined {
+  const { type, offset, pairedBy } = tensor;
+  if (!('grid' in type)) return pairedBy ? undefined : { path, offset, encoding: type.encoding };
+  const layout = BLOCK_LAYOUTS[type.name];
+  if (!isNative || layout.codes === 'trits') return undefined;
+  return {
+    path,
+    offset,
+    encoding: 'blocks',
+    grid: type.grid,
+    stock: { ...layout, bytes: type.bytes, pairedBy },
+  };
 }
 
 /** Yields the stored bytes of a few rows at a time, in transformers' order. */
@@ -72,24 +90,35 @@ function writeAt(fd: number, bytes: Buffer, offset: number): void {
 
 export interface Unpacked {
   readonly sources: Record<string, TensorSource>;
-  readonly scratch: ScratchFile;
+  /** Undefined if no tensor was copied. */
+  readonly scratch?: ScratchFile;
 }
 
-/** The copies take about a byte a weight, in a scratch file in `folder`. */
-export function unpackTensors(path: string, tensors: readonly StoredTensor[], folder: string): Unpacked {
-  const bytes = sum(tensors.map(scratchBytes));
+/** The copies take about a byte a weight, in a scratch file in `folder`. With `isNative` most files need none. */
+export function unpackTensors(
+  path: string,
+  tensors: readonly StoredTensor[],
+  { folder, isNative }: { readonly folder: string; readonly isNative: boolean },
+): Unpacked {
+  const sources: Record<string, TensorSource> = {};
+  const copied: StoredTensor[] = [];
+  for (const tensor of tensors) {
+    const source = inPlace(path, tensor, isNative);
+    if (source) sources[tensor.name] = source;
+    else copied.push(tensor);
+  }
+  if (copied.length === 0) return { sources };
+
+  const bytes = sum(copied.map(unpackedBytes));
   checkDisk([{ what: `unpacking ${path}`, path: folder, bytes }], 'point TMPDIR at another disk');
   const scratch = openScratchFile(folder, bytes);
-  const sources: Record<string, TensorSource> = {};
   let end = 0;
-  for (const tensor of tensors) {
+  for (const tensor of copied) {
     const { name, type } = tensor;
-    const isCopied = scratchBytes(tensor) > 0;
-    const position = isCopied ? { path: scratch.path, offset: end } : { path, offset: tensor.offset };
-    if (isCopied)
-      for (const { values, offset } of copyPieces(path, tensor))
-        writeAt(scratch.fd, bytesOf(values), end + offset);
-    end += scratchBytes(tensor);
+    const position = { path: scratch.path, offset: end };
+    for (const { values, offset } of copyPieces(path, tensor))
+      writeAt(scratch.fd, bytesOf(values), end + offset);
+    end += unpackedBytes(tensor);
     sources[name] =
       'grid' in type
         ? { ...position, encoding: 'blocks', grid: type.grid }
