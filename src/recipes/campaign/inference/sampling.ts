@@ -14,25 +14,46 @@ function drawAt(seed: number, position: number): number {
   return hash('sha256', `${seed}:${position}`, 'buffer').readUIntBE(0, DRAW_BYTES) / 256 ** DRAW_BYTES;
 }
 
+// These run on the whole vocabulary for every token, where plain loops are several times faster than callbacks.
+
 function likeliest(logits: Float32Array): number {
-  let best = 0;
-  for (let token = 1; token < logits.length; token++)
-    if ((logits[token] ?? 0) > (logits[best] ?? 0)) best = token;
+  let [best, highest] = [0, -Infinity];
+  for (let token = 0; token < logits.length; token++) {
+    const logit = logits[token] ?? 0;
+    if (logit <= highest) continue;
+    best = token;
+    highest = logit;
+  }
   return best;
 }
 
-/** Returns the first index at which the running sum exceeds this share of the total. */
-function indexOfShare(weights: Float64Array, share: number): number {
-  let left = share * weights.reduce((sum, weight) => sum + weight, 0);
-  const index = weights.findIndex((weight) => (left -= weight) < 0);
-  return index >= 0 ? index : weights.findLastIndex((weight) => weight > 0);
+function totalOf(weights: Float64Array): number {
+  let total = 0;
+  for (let index = 0; index < weights.length; index++) total += weights[index] ?? 0;
+  return total;
 }
 
-/** Keeps the fewest tokens that have `topP` of the weight, and any that tie with the last of them. */
-function nucleus(weights: Float64Array, topP: number): Float64Array {
-  const falling = weights.toSorted().reverse();
-  const cutoff = falling[indexOfShare(falling, topP)] ?? 0;
-  return weights.map((weight) => (weight >= cutoff ? weight : 0));
+/** Returns the first index at which the running sum exceeds `amount`. */
+function indexOfAmount(weights: Float64Array, amount: number): number {
+  for (let index = 0, left = amount; index < weights.length; index++)
+    if ((left -= weights[index] ?? 0) < 0) return index;
+  return weights.findLastIndex((weight) => weight > 0);
+}
+
+/** Zeroes all but the fewest tokens that have `topP` of the weight, and any that tie with the last of them. */
+function keepNucleus(weights: Float64Array, topP: number): void {
+  const total = totalOf(weights);
+  // The tokens below this have less than the rest of the weight together, so they need no sorting.
+  const floor = ((1 - topP) * total) / (2 * weights.length);
+  const candidates = new Float64Array(weights.length);
+  let count = 0;
+  for (let token = 0; token < weights.length; token++) {
+    const weight = weights[token] ?? 0;
+    if (weight >= floor) candidates[count++] = weight;
+  }
+  const falling = candidates.subarray(0, count).sort().reverse();
+  const cutoff = falling[indexOfAmount(falling, topP * total)] ?? 0;
+  for (let token = 0; token < weights.length; token++) if ((weights[token] ?? 0) < cutoff) weights[token] = 0;
 }
 
 /** `position` gives each token of a text its own random draw. */
@@ -44,6 +65,9 @@ export function chooseToken(
   const best = likeliest(logits);
   if (temperature === 0) return best;
   const peak = logits[best] ?? 0;
-  const weights = new Float64Array(logits).map((logit) => Math.exp((logit - peak) / temperature));
-  return indexOfShare(topP < 1 ? nucleus(weights, topP) : weights, drawAt(seed, position));
+  const weights = new Float64Array(logits.length);
+  for (let token = 0; token < logits.length; token++)
+    weights[token] = Math.exp(((logits[token] ?? 0) - peak) / temperature);
+  if (topP < 1) keepNucleus(weights, topP);
+  return indexOfAmount(weights, drawAt(seed, position) * totalOf(weights));
 }
