@@ -47,7 +47,7 @@ export function cratePeer(name, version) {
 
 /** conda-forge's llama.cpp predates Q2_0, so its tools are built from the source that this package vendors. */
 const LLAMA_CPP_PYTHON = '0.3.38';
-const LLAMA_CPP_TOOLS = ['llama-imatrix', 'llama-perplexity', 'llama-quantize'];
+const LLAMA_CPP_TOOLS = ['llama-bench', 'llama-imatrix', 'llama-perplexity', 'llama-quantize'];
 const LLAMA_CPP_OPTIONS = [
   'CMAKE_BUILD_TYPE=Release',
   'BUILD_SHARED_LIBS=OFF',
