@@ -7,18 +7,15 @@
 namespace tritium {
 
 BlockWeights::BlockWeights(Arena& arena, size_t rowCount, size_t colCount, BlockGrid blockGrid)
-    : Weights(rowCount, colCount),
+    : LevelWeights(arena, rowCount, colCount),
       grid(std::move(blockGrid)),
       blocks(grid.blocks(cols)),
       groups(grid.groups(cols)),
       scales_(arena.allocate<uint16_t>(rows * blocks)),
       multipliers_(arena.allocate<int8_t>(rows * groups)) {
-  // Both dimensions are zero-padded to whole panels, so that the kernels have no edge cases.
   const size_t paddedRows = roundUp(rows, kPanel);
-  levels_.groups = roundUp(cols, kPanel) / kLevelGroup;
   levels_.scalesPerRow = grid.groups(roundUp(cols, kPanel));
   levels_.scaleShift = std::countr_zero(grid.groupSize);
-  levels_.words = arena.allocate<uint32_t>(paddedRows * levels_.groups);
   levels_.scales = arena.allocate<float>(paddedRows * levels_.scalesPerRow);
   if (!grid.hasOffsets()) return;
   levels_.offsets = arena.allocate<float>(paddedRows * levels_.scalesPerRow);
@@ -106,17 +103,6 @@ void BlockWeights::copyLevels(int8_t* target, size_t row) const {
   const uint32_t* word = &levels_.word(row, 0);
   for (size_t col = 0; col < cols; col += kLevelGroup, word += kLevelRows)
     std::memcpy(target + col, word, kLevelGroup);
-}
-
-const float* BlockWeights::transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
-                                           size_t count) const {
-  kernels.dequantiseLevelsTransposed(scratch, levels_, row, col, count);
-  return scratch;
-}
-
-void BlockWeights::dequantise(const Kernels& kernels, float* panel, size_t row, size_t col,
-                              size_t count) const {
-  kernels.dequantiseLevels(panel, levels_, row, col, count);
 }
 
 }  // namespace tritium

@@ -2,13 +2,13 @@
 
 #include "blocks/block_file.h"
 #include "kernels/processor.h"
+#include "model/level_weights.h"
 #include "model/source.h"
-#include "model/weights.h"
 
 namespace tritium {
 
 // A matrix on a block grid, in memory: an int8 level per weight, and an f32 step and offset per group.
-class BlockWeights final : public Weights {
+class BlockWeights final : public LevelWeights {
  public:
   BlockWeights(Arena& arena, size_t rowCount, size_t colCount, BlockGrid blockGrid);
 
@@ -35,10 +35,6 @@ class BlockWeights final : public Weights {
     return levels_.scales[levels_.scaleIndex(row, group * grid.groupSize)];
   }
 
-  const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
-                               size_t count) const override;
-  void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
-
   const BlockGrid grid;
   // Per row.
   const size_t blocks;
@@ -48,7 +44,6 @@ class BlockWeights final : public Weights {
   // Stores the levels of codes[count], from column `col` on.
   void storeLevels(size_t row, size_t col, const uint8_t* codes, size_t count);
 
-  PackedLevels levels_;
   uint16_t* scales_;
   uint16_t* offsets_ = nullptr;
   int8_t* multipliers_;

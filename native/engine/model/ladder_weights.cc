@@ -5,12 +5,8 @@
 namespace tritium {
 
 LadderWeights::LadderWeights(Arena& arena, size_t rowCount, size_t colCount)
-    : Weights(rowCount, colCount), planes_(arena.allocate<uint8_t>(rows)) {
-  // Both dimensions are zero-padded to whole panels, so that the kernels have no edge cases.
-  const size_t paddedRows = roundUp(rows, kPanel);
-  levels_.groups = roundUp(cols, kPanel) / kLevelGroup;
-  levels_.words = arena.allocate<uint32_t>(paddedRows * levels_.groups);
-  levels_.scales = arena.allocate<float>(paddedRows);
+    : LevelWeights(arena, rowCount, colCount), planes_(arena.allocate<uint8_t>(rows)) {
+  levels_.scales = arena.allocate<float>(roundUp(rows, kPanel));
 }
 
 void LadderWeights::load(Processor& processor, const ModelSource& source, size_t index, float* masters) {
@@ -26,17 +22,6 @@ void LadderWeights::load(Processor& processor, const ModelSource& source, size_t
       setLevels(processor.kernels, row, values);
     }
   });
-}
-
-const float* LadderWeights::transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
-                                            size_t count) const {
-  kernels.dequantiseLevelsTransposed(scratch, levels_, row, col, count);
-  return scratch;
-}
-
-void LadderWeights::dequantise(const Kernels& kernels, float* panel, size_t row, size_t col,
-                               size_t count) const {
-  kernels.dequantiseLevels(panel, levels_, row, col, count);
 }
 
 }  // namespace tritium

@@ -2,13 +2,13 @@
 
 #include "kernels/processor.h"
 #include "model/ladder.h"
+#include "model/level_weights.h"
 #include "model/source.h"
-#include "model/weights.h"
 
 namespace tritium {
 
 // A ladder matrix in memory: an int8 level per weight, and a plane count and a scale per row.
-class LadderWeights final : public Weights {
+class LadderWeights final : public LevelWeights {
  public:
   LadderWeights(Arena& arena, size_t rowCount, size_t colCount);
 
@@ -24,12 +24,7 @@ class LadderWeights final : public Weights {
   std::span<const uint8_t> planes() const { return {planes_, rows}; }
   float top(size_t row) const { return topLevel(planes_[row]); }
 
-  const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
-                               size_t count) const override;
-  void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
-
  private:
-  PackedLevels levels_;
   uint8_t* planes_;
 };
 
