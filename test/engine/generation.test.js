@@ -54,6 +54,7 @@ test('generation refuses no tokens, out-of-vocabulary tokens, non-finite logits 
   const model = await engine.loadFixed(writeToyWith('model.norm.weight', Array(4).fill(3.4e38)));
   await assertRefused(t, model.logitsAfter([]), 'input', 'no tokens');
   await assertRefused(t, model.logitsAfter([TOY.vocab]), 'input', 'token 8');
+  await assertRefused(t, model.logitsAfter([1], new Float32Array(TOY.vocab - 1)), 'input', 'does not fit');
   await assertRefused(t, model.logitsAfter([1]), 'stage', 'not finite');
   await model.close();
   await t.throwsAsync(model.logitsAfter([1]), { message: /closed/ });

@@ -36,7 +36,7 @@ function lives() {
     [
       ['loadFixed', { ...model, widening }, 2],
       ['score', tokens],
-      ['logitsAfter', tokens],
+      ['logitsAfter', tokens, new Float32Array(TOY.vocab)],
       ['predict', { tokens, length: 2 }, target()],
       ['sample', { tokens, length: 4, draws: [0, 0.2, 0.4, 0.9] }, 3, target()],
     ],

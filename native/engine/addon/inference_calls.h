@@ -73,13 +73,13 @@ Napi::Value sample(const Call& call) {
 
 Napi::Value logitsAfter(const Call& call) {
   const auto tokens = parseTokens({call[1], "tokens"});
+  const std::span<float> target = Argument(call[2], "target").floats();
   return startOnModel(call, [=](Processor&, Model& model) {
     if (!model.fixed) throw std::logic_error("this model is closed, or is a student");
-    return Job::Reply([logits = model.fixed->logitsAfter(tokens)](Napi::Env env) {
-      Napi::Float32Array reply = Napi::Float32Array::New(env, logits.size());
-      std::ranges::copy(logits, reply.Data());
-      return reply;
-    });
+    if (target.size() != model.decoder().architecture.vocab)
+      throw Failure::input("the target does not fit the logits; make it as long as the vocabulary");
+    std::ranges::copy(model.fixed->logitsAfter(tokens), target.begin());
+    return Job::Reply();
   });
 }
 

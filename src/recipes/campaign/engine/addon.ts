@@ -53,7 +53,7 @@ interface EngineAddon {
   ): Promise<void>;
   /** `length` is the most positions that the batch will reach. */
   sampleNext(model: ModelHandle, step: SamplingStep, length: number): Promise<number[]>;
-  logitsAfter(model: ModelHandle, tokens: Tokens): Promise<Float32Array>;
+  logitsAfter(model: ModelHandle, tokens: Tokens, target: Float32Array): Promise<void>;
   /**
    * Takes a step's windows, one per call. The last call updates the student, and returns the step's result.
    * `cached` is read in place, so it must not change until the promise settles.

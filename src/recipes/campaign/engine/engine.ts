@@ -224,8 +224,11 @@ export interface FixedModel extends Scorer {
 
 /** A fixed model that can continue a text. Only the native engine provides it. */
 export interface GeneratingModel extends FixedModel {
-  /** Returns the next token's logits. The prefix shared with the previous call comes from the KV cache. */
-  logitsAfter(tokens: readonly number[]): Promise<Float32Array>;
+  /**
+   * Returns the next token's logits, in `target` if that is given. The prefix shared with the previous call comes
+   * from the KV cache.
+   */
+  logitsAfter(tokens: readonly number[], target?: Float32Array): Promise<Float32Array>;
 }
 
 /** One position of a batch of windows, which are numbered from `first` on. */

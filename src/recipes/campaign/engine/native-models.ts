@@ -43,7 +43,11 @@ function nativeScorer(model: ModelHandle): Scorer {
 export function nativeFixedModel(model: ModelHandle, vocab: number): GeneratingModel {
   return {
     ...nativeScorer(model),
-    logitsAfter: (tokens) => callAddon((addon) => addon.logitsAfter(model, tokens)),
+
+    async logitsAfter(tokens, target = new Float32Array(vocab)) {
+      await callAddon((addon) => addon.logitsAfter(model, tokens, target));
+      return target;
+    },
 
     async writeProbabilities(windows, { path, offset }) {
       for (const batch of batches(windows)) {

@@ -122,10 +122,10 @@ export async function generateText(
         stoppedBy = 'end-of-text';
         break;
       }
-      // The engine starts on the next token while this one is decoded.
+      // The engine starts on the next token while this one is decoded. New arrays would pile up uncollected.
       const isLast = ids.length >= Math.min(request.tokens, room);
       [logits] = await Promise.all([
-        isLast ? undefined : loaded.logitsAfter([...prompt, ...ids]),
+        isLast ? undefined : loaded.logitsAfter([...prompt, ...ids], logits),
         stream.push(token).then(add),
       ]);
     }
