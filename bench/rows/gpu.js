@@ -34,7 +34,7 @@ async function measureSteps(size, bench, box, device) {
   const shape = bench.small ? ['--size', 'tiny', '--tokens', 16] : ['--size', size];
   const cases = await runScript(box, device, 'gpu_step.py', ...shape, '--peer', peer, '--json');
   return cases.flatMap((found) => {
-    const work = `Training step on ${found.device}, ${size}, ${STUDENTS[found.quantiser]}, ${found.windows} × ${found.tokens} tokens`;
+    const work = `Training step on ${found.device}, ${shape[1]}, ${STUDENTS[found.quantiser]}, ${found.windows} × ${found.tokens} tokens`;
     const ours = milliseconds(found.median_ms);
     const theirs = {
       name: peer === 'graph' ? 'torch.compile' : 'PyTorch eager',

@@ -21,7 +21,7 @@ import { trainedType } from '../rules/blocks/types.js';
 import { START_FILES } from '../rules/files.js';
 import type { BlockSettings } from '../rules/params.js';
 import { matricesOf, matrixLengths, sum } from '../rules/tensors.js';
-import { frozenTokenizer, type CampaignWorker } from './worker.js';
+import { checkEngine, frozenTokenizer, type CampaignWorker } from './worker.js';
 
 const WINDOWS_PER_CALL = 16;
 /** The progress that each of the three phases stands for. */
@@ -69,6 +69,7 @@ export async function calibrateBlocks(
   const problem = await allocationProblem(source, frozenTokenizer(worker), { settings, seqLen });
   const weights = sum(matrixLengths(dimensions));
   const output = resolve(START_FILES.blocks);
+  await checkEngine(worker);
   const calibrator = await worker.engine.loadCalibrator(source.student, calibratorOptions(worker.params));
   try {
     const observed = phaseProgress(worker, 0, windows.length);

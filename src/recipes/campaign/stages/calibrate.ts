@@ -52,6 +52,7 @@ async function calibrateLadder(
   const windowParts = Math.ceil(params.seq_len / TOKENS_PER_PART);
   const weighed = (count: number) => count + (windowParts - 1) * Math.min(count, windows.length);
 
+  await checkEngine(worker);
   const output = resolve(START_FILES.ladder);
   await withTemporary(output, { replace: true }, async (path) => {
     writeFileSync(path, startHeader(bareHex(worker.prepared.fingerprint)));
@@ -72,7 +73,6 @@ export async function calibrate(worker: CampaignWorker): Promise<void> {
   const { params } = worker;
   const { quantiser } = params;
   if (!quantiser) throw new RangeError('absmean is not calibrated');
-  await checkEngine(worker);
   const source = worker.readSource();
   const corpus = await trainingText(worker, source.model);
   const seed = BigInt(params.shuffle_seed ?? 0) ^ DRAW_DOMAIN;

@@ -138,7 +138,6 @@ export async function withStudent<Result>(
   use: (student: Student, settings: TrainingSettings) => Promise<Result>,
 ): Promise<Result> {
   const { engine, params } = worker;
-  await checkEngine(worker);
   const step = newestStep(from.training);
   const isTraining = from.training === worker.resume;
   // Only a stage that is not yet sealed can be rewound.
@@ -147,6 +146,7 @@ export async function withStudent<Result>(
       ? undefined
       : await checkedState(from.training, checkpointShape(worker, step), { mayRewind: isTraining });
   const start = await untrainedStudent(worker, from.source);
+  await checkEngine(worker);
   const { teacher_samples: samples, step_layout: layout } = worker.prepared;
   // A student that takes no step needs neither its teacher nor room for a batch.
   const settings = await (isTraining

@@ -81,11 +81,11 @@ export async function compare(worker: CampaignWorker): Promise<Comparison[]> {
 
 /** Also makes the scores that have no stage in this plan. The comparison has already run the source. */
 export async function compareAndScore(worker: CampaignWorker): Promise<void> {
-  await scoreGrown(worker);
-  await scoreCalibrated(worker);
   const { digests, evaluation_windows: windows } = worker.prepared;
   const losses = (await compare(worker))
     .filter(({ corpus }) => corpus === digests.evaluation_corpus)
     .map((record) => record.source_negative_log_likelihood);
   await scoreSource(worker, losses.slice(0, windows));
+  await scoreGrown(worker);
+  await scoreCalibrated(worker);
 }

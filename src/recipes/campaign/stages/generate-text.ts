@@ -52,7 +52,6 @@ async function fillDraft(
 export async function generateTeacherText(worker: CampaignWorker): Promise<void> {
   const { params } = worker;
   if (!params.generated) throw new RangeError('this campaign generates no text');
-  await checkEngine(worker);
   const { model } = worker.readSource();
   const { vocab } = model.dimensions;
   const tokenizer = frozenTokenizer(worker);
@@ -60,6 +59,7 @@ export async function generateTeacherText(worker: CampaignWorker): Promise<void>
   const text = { seqLen: params.seq_len, windows };
   const plan = { ...text, vocab, seed: BigInt(seed), openings: await tokeniseOpenings(tokenizer, vocab) };
 
+  await checkEngine(worker);
   const done = resumeDraft(worker, plan);
   if (done < windows) {
     const sampler = await worker.engine.loadSampler(modelSource(model), text);

@@ -86,7 +86,10 @@ function describe(gpu: GpuModel | undefined): string {
   return gpu ? `${gpu.device_name} with ${formatBytes(gpu.total_memory_bytes)}` : 'no GPU';
 }
 
-/** Refuses a different engine, numerics or GPU model, since the fingerprint promises the same bits. */
+/**
+ * Refuses a different engine, numerics or GPU model, since the fingerprint promises the same bits. It waits for the
+ * engine to start, so a stage reads and hashes its inputs first.
+ */
 export async function checkEngine(worker: CampaignWorker): Promise<void> {
   const { engine: planned, gpu_model: gpu } = worker.prepared;
   const identity = await worker.engine.identify(worker.params.packed_compute);
