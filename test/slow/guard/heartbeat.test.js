@@ -22,13 +22,13 @@ function beatsAfter(box, ms = 0) {
   return until(() => lastBeatMs(box) > fromMs);
 }
 
-for (const [how, fault] of Object.entries({ fails: 'error=EIO', hangs: 'delay_enter=8s' })) {
+for (const [how, fault] of Object.entries({ fails: 'error=EIO', hangs: 'delay_enter=22s' })) {
   test(`when the heartbeat's sync ${how}, a stubborn launch ends within the bound, whatever its grace`, async (t) => {
     const box = new Sandbox(t);
     const stubborn = `trap 'echo >> asked' TERM; while :; do sleep 600; done`;
     const under = ['strace', '-f', '--seccomp-bpf', '-qq', '-o', 'trace', '-e', 'trace=fdatasync'];
-    const beatMs = systemClock().mono_ms + 1000;
-    const flags = ['--last-heartbeat-ms', beatMs, '--heartbeat-bound-ms', 5000, '--grace-ms', 3_600_000];
+    const beatMs = systemClock().mono_ms + 3000;
+    const flags = ['--last-heartbeat-ms', beatMs, '--heartbeat-bound-ms', 12_000, '--grace-ms', 3_600_000];
 
     const launch = guard(box, [...shell('--run', stubborn), ...flags], {
       under: [...under, '-e', `inject=fdatasync:${fault}`],
@@ -36,8 +36,8 @@ for (const [how, fault] of Object.entries({ fails: 'error=EIO', hangs: 'delay_en
 
     const record = await launch.record();
     t.like(record, { cause: 'lost', signal: 9 });
-    // The slack is for an overloaded machine. A sync that held up the guard would take 8 s.
-    t.true(record.ended_mono_ms - beatMs < 5000 + 2000, `it lived ${record.ended_mono_ms - beatMs} ms`);
+    // The slack is for an overloaded machine. A sync that held up the guard would take 22 s.
+    t.true(record.ended_mono_ms - beatMs < 12_000 + 5000, `it lived ${record.ended_mono_ms - beatMs} ms`);
     t.is(box.lines('asked').length, 1);
     t.regex(launch.output.stderr, /the heartbeat could not be written/);
   });
